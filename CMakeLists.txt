@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(Raddle VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers)
+
+find_package(MLIR REQUIRED CONFIG)
+if(NOT LLVM_VERSION_MAJOR EQUAL 22)
+  message(FATAL_ERROR "Raddle needs LLVM and MLIR 22, but ${MLIR_DIR} holds ${LLVM_VERSION}")
+endif()
+find_library(Z3_LIBRARY z3 REQUIRED)
+find_path(Z3_INCLUDE_DIR z3++.h REQUIRED)
+
+include(cmake/AddRaddle.cmake)
+
+add_subdirectory(dialects)
+add_subdirectory(lib)
+add_subdirectory(tools)
+add_subdirectory(test)

@@ -1,0 +1,1 @@
+// CMake needs one source file to build the precompiled header from.

@@ -1,0 +1,43 @@
+//===- Pipeline.h - The compiler's stages, in order -------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_PIPELINE_H
+#define RADDLE_PIPELINE_H
+
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassOptions.h"
+
+namespace raddle {
+
+struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
+  Option<std::string> target{*this, "target",
+                             llvm::cl::desc("The GPU to compile for"),
+                             llvm::cl::init("sm_90a")};
+  Option<std::string> machine{
+      *this, "machine",
+      llvm::cl::desc("A machine model file, in place of the built-in one")};
+  ListOption<std::string> typical{
+      *this, "typical",
+      llvm::cl::desc("Typical run-time sizes and scalars, as NAME=VALUE")};
+  Option<int64_t> anySchedule{
+      *this, "any-schedule",
+      llvm::cl::desc("Take the legal schedule that this seed picks"),
+      llvm::cl::init(-1)};
+};
+
+/// Adds every stage, from `alg` to a `gpu.binary`.
+void buildPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
+
+/// Registers the dialects that Raddle reads or writes.
+void registerDialects(mlir::DialectRegistry &registry);
+
+/// Registers every pass, each stage and the whole pipeline by name.
+void registerPasses();
+
+} // namespace raddle
+
+#endif // RADDLE_PIPELINE_H

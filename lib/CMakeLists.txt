@@ -1,0 +1,1 @@
+raddle_library(RaddlePipeline Pipeline.cpp)

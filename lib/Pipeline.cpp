@@ -1,0 +1,40 @@
+//===- Pipeline.cpp - The compiler's stages, in order ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Pipeline.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+namespace raddle {
+
+void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(createCSEPass());
+}
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
+                  LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
+                  scf::SCFDialect>();
+}
+
+void registerPasses() {
+  registerTransformsPasses();
+  PassPipelineRegistration<PipelineOptions>(
+      "raddle-pipeline", "Compile every function to a gpu.binary",
+      buildPipeline);
+}
+
+} // namespace raddle

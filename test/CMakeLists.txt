@@ -1,0 +1,7 @@
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+find_program(RADDLE_LIT lit HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
+
+add_custom_target(check-raddle
+  COMMAND ${RADDLE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS raddle-opt
+  USES_TERMINAL)
