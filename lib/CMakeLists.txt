@@ -1,1 +1,2 @@
+add_subdirectory(Runtime)
 raddle_library(RaddlePipeline Pipeline.cpp)
