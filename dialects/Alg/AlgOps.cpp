@@ -1,0 +1,231 @@
+//===- AlgOps.cpp - The algebra dialect -----------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Alg/AlgOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+
+using namespace mlir;
+using namespace raddle::alg;
+
+//===----------------------------------------------------------------------===//
+// Sizes and types
+//===----------------------------------------------------------------------===//
+
+bool raddle::alg::isSizeExpr(Attribute attr) {
+  if (auto number = dyn_cast<IntegerAttr>(attr))
+    return number.getType().isSignlessInteger(64);
+  if (auto name = dyn_cast<StringAttr>(attr))
+    return !name.empty();
+  auto parts = dyn_cast<ArrayAttr>(attr);
+  if (!parts || parts.size() != 3)
+    return false;
+  auto op = dyn_cast<StringAttr>(parts[0]);
+  return op && llvm::is_contained({"+", "-", "*", "//"}, op.getValue()) &&
+         isSizeExpr(parts[1]) && isSizeExpr(parts[2]);
+}
+
+Type raddle::alg::getReadType(Type tensor) {
+  Type element = cast<ShapedType>(tensor).getElementType();
+  if (isa<IntegerType>(element) && !element.isInteger(1))
+    return IntegerType::get(tensor.getContext(), 64);
+  return element;
+}
+
+static ParseResult parseSizeExpr(OpAsmParser &parser, Attribute &size) {
+  return parser.parseAttribute(size);
+}
+
+static void printSizeExpr(OpAsmPrinter &printer, Operation *, Attribute size) {
+  printer.printAttributeWithoutType(size);
+}
+
+static ParseResult parseSameTypes(OpAsmParser &, ArrayRef<Type> from,
+                                  SmallVectorImpl<Type> &to) {
+  to.assign(from.begin(), from.end());
+  return success();
+}
+
+static void printSameTypes(OpAsmPrinter &, Operation *, TypeRange, TypeRange) {}
+
+/// Whether an axis of this `extent` in a tensor type can have `size`.
+static bool matchesExtent(Attribute size, int64_t extent) {
+  auto fixed = dyn_cast<IntegerAttr>(size);
+  return fixed ? fixed.getInt() == extent : ShapedType::isDynamic(extent);
+}
+
+static LogicalResult verifyIndices(Operation *op, ValueRange indices) {
+  llvm::SmallDenseSet<Value> seen;
+  for (Value value : indices) {
+    auto index = value.getDefiningOp<IndexOp>();
+    if (!index)
+      return op->emitOpError("can bind only the results of alg.index");
+    if (!seen.insert(value).second)
+      return op->emitOpError("binds index '") << index.getName() << "' twice";
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The dialect
+//===----------------------------------------------------------------------===//
+
+#include "Alg/AlgDialect.cpp.inc"
+#include "Alg/AlgEnums.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "Alg/AlgOps.cpp.inc"
+
+void AlgDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "Alg/AlgOps.cpp.inc"
+      >();
+}
+
+Operation *AlgDialect::materializeConstant(OpBuilder &builder, Attribute value,
+                                           Type type, Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
+
+static LogicalResult verifySignatureAttr(Operation *op, Type type,
+                                         NamedAttribute attr) {
+  if (attr.getName() == kNameAttr) {
+    if (!isa<StringAttr>(attr.getValue()))
+      return op->emitError("alg.name must be a string");
+    return success();
+  }
+  if (attr.getName() != kShapeAttr)
+    return op->emitError("unknown attribute ") << attr.getName();
+
+  auto shape = dyn_cast<ArrayAttr>(attr.getValue());
+  if (!shape || !llvm::all_of(shape, isSizeExpr))
+    return op->emitError("alg.shape must be an array of sizes");
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor || !llvm::equal(shape, tensor.getShape(), matchesExtent))
+    return op->emitError("alg.shape ") << shape << " does not match " << type;
+  return success();
+}
+
+LogicalResult AlgDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                   unsigned position,
+                                                   NamedAttribute attr) {
+  Type type = cast<FunctionOpInterface>(op).getArgumentTypes()[position];
+  return verifySignatureAttr(op, type, attr);
+}
+
+LogicalResult AlgDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                      unsigned position,
+                                                      NamedAttribute attr) {
+  Type type = cast<FunctionOpInterface>(op).getResultTypes()[position];
+  return verifySignatureAttr(op, type, attr);
+}
+
+//===----------------------------------------------------------------------===//
+// The notation
+//===----------------------------------------------------------------------===//
+
+void IndexOp::getAsmResultNames(OpAsmSetValueNameFn setName) {
+  setName(getResult(), getName());
+}
+
+OpFoldResult SizeOp::fold(FoldAdaptor) {
+  return dyn_cast<IntegerAttr>(getExpr());
+}
+
+LogicalResult ReadOp::verify() {
+  int64_t rank = getTensor().getType().getRank();
+  if (rank != std::ssize(getSubscripts()))
+    return emitOpError("has ")
+           << getSubscripts().size() << " subscripts for " << rank << " axes";
+  return success();
+}
+
+LogicalResult ReduceOp::inferReturnTypes(
+    MLIRContext *context, std::optional<Location>, ValueRange operands,
+    DictionaryAttr attributes, OpaqueProperties properties, RegionRange regions,
+    SmallVectorImpl<Type> &types) {
+  Adaptor op(operands, attributes, properties, regions);
+  bool isArg =
+      op.getKind() == ReduceKind::ArgMax || op.getKind() == ReduceKind::ArgMin;
+  types.push_back(isArg ? IntegerType::get(context, 64)
+                        : op.getValue().getType());
+  return success();
+}
+
+LogicalResult ReduceOp::verify() {
+  if (getIndices().empty())
+    return emitOpError("needs an index");
+  if (isArg() && getIndices().size() != 1)
+    return emitOpError("finds a position along one index, not ")
+           << getIndices().size();
+  if (getOperandType() && (getKind() != ReduceKind::Sum || !getType().isF32()))
+    return emitOpError("takes an operand type only on a sum of floats");
+  return verifyIndices(*this, getIndices());
+}
+
+LogicalResult TensorOp::verify() {
+  if (failed(verifyIndices(*this, getAxes())))
+    return failure();
+  RankedTensorType type = getType();
+  auto fits = [](Value axis, int64_t extent) {
+    return matchesExtent(axis.getDefiningOp<IndexOp>().getSize(), extent);
+  };
+  if (!llvm::equal(getAxes(), type.getShape(), fits))
+    return emitOpError("has axes whose sizes do not match ") << type;
+  if (getValue().getType() != getReadType(type))
+    return emitOpError("cannot store ")
+           << getValue().getType() << " in " << type;
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// The fused form
+//===----------------------------------------------------------------------===//
+
+LogicalResult ContractOp::verify() { return verifyIndices(*this, getIndex()); }
+
+void SweepOp::build(OpBuilder &builder, OperationState &state, Value index,
+                    Value mask, ValueRange inits) {
+  state.addOperands(index);
+  if (mask)
+    state.addOperands(mask);
+  state.addOperands(inits);
+  state.getOrAddProperties<Properties>().operandSegmentSizes = {
+      1, mask ? 1 : 0, static_cast<int32_t>(inits.size())};
+  state.addTypes(inits.getTypes());
+
+  Block &body = state.addRegion()->emplaceBlock();
+  body.addArgument(builder.getI1Type(), state.location);
+  for (Value init : inits)
+    body.addArgument(init.getType(), state.location);
+}
+
+void SweepOp::getAsmBlockArgumentNames(Region &region,
+                                       OpAsmSetValueNameFn setName) {
+  for (BlockArgument argument : region.getArguments())
+    setName(argument, argument.getArgNumber() == 0 ? "kept" : "old");
+}
+
+LogicalResult SweepOp::verify() {
+  if (getInits().empty())
+    return emitOpError("needs a state");
+  if (getInits().getTypes() != getResultTypes())
+    return emitOpError("must have one result of each state's type");
+  return verifyIndices(*this, getIndex());
+}
+
+LogicalResult SweepOp::verifyRegions() {
+  if (getBody()->getNumArguments() == 0 || !getKept().getType().isInteger(1) ||
+      TypeRange(ValueRange(getStates())) != getResultTypes())
+    return emitOpError("needs a body that takes an i1, then the states");
+  if (!isa<YieldOp>(getBody()->back()) ||
+      getYielded().getTypes() != getResultTypes())
+    return emitOpError("must yield one value of each state's type");
+  return success();
+}

@@ -1,0 +1,39 @@
+//===- AlgOps.h - The algebra dialect ---------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_ALG_ALGOPS_H
+#define RADDLE_ALG_ALGOPS_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpDefinition.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace raddle::alg {
+
+/// The argument attribute that holds the user's name for it.
+inline constexpr llvm::StringLiteral kNameAttr = "alg.name";
+/// The argument and result attribute that holds a tensor's size expressions.
+inline constexpr llvm::StringLiteral kShapeAttr = "alg.shape";
+
+/// Whether `attr` is a well-formed size expression.
+bool isSizeExpr(mlir::Attribute attr);
+
+/// The type that `alg.read` gives for a tensor of type `tensor`.
+mlir::Type getReadType(mlir::Type tensor);
+
+} // namespace raddle::alg
+
+#include "Alg/AlgDialect.h.inc"
+#include "Alg/AlgEnums.h.inc"
+
+#define GET_OP_CLASSES
+#include "Alg/AlgOps.h.inc"
+
+#endif // RADDLE_ALG_ALGOPS_H
