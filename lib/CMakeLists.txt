@@ -1,2 +1,4 @@
 add_subdirectory(Runtime)
-raddle_library(RaddlePipeline Pipeline.cpp)
+raddle_library(RaddlePipeline Pipeline.cpp LINK
+  RaddleAlgDialect
+)

@@ -6,6 +6,7 @@
 
 #include "raddle/Pipeline.h"
 
+#include "Alg/AlgOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -25,6 +26,7 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
 }
 
 void registerDialects(DialectRegistry &registry) {
+  registry.insert<alg::AlgDialect>();
   registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                   scf::SCFDialect>();

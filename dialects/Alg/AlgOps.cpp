@@ -146,10 +146,11 @@ LogicalResult ReadOp::verify() {
   return success();
 }
 
-LogicalResult ReduceOp::inferReturnTypes(
-    MLIRContext *context, std::optional<Location>, ValueRange operands,
-    DictionaryAttr attributes, OpaqueProperties properties, RegionRange regions,
-    SmallVectorImpl<Type> &types) {
+LogicalResult
+ReduceOp::inferReturnTypes(MLIRContext *context, std::optional<Location>,
+                           ValueRange operands, DictionaryAttr attributes,
+                           OpaqueProperties properties, RegionRange regions,
+                           SmallVectorImpl<Type> &types) {
   Adaptor op(operands, attributes, properties, regions);
   bool isArg =
       op.getKind() == ReduceKind::ArgMax || op.getKind() == ReduceKind::ArgMin;
