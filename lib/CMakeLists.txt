@@ -1,4 +1,6 @@
+add_subdirectory(Package)
 add_subdirectory(Runtime)
 raddle_library(RaddlePipeline Pipeline.cpp LINK
   RaddleAlgDialect
+  RaddlePackage
 )

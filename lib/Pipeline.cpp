@@ -16,6 +16,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
+#include "raddle/Package/Passes.h"
 
 using namespace mlir;
 
@@ -23,6 +24,10 @@ namespace raddle {
 
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createCSEPass());
+
+  // Package: a gpu.binary for each kernel, and functions that launch them.
+  pm.addPass(createAssemblePass({.ptxas = options.ptxas}));
+  pm.addPass(createCallRuntimePass({.device = options.device}));
 }
 
 void registerDialects(DialectRegistry &registry) {
@@ -30,9 +35,11 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                   scf::SCFDialect>();
+  registerPackageDialects(registry);
 }
 
 void registerPasses() {
+  registerPackagePasses();
   registerTransformsPasses();
   PassPipelineRegistration<PipelineOptions>(
       "raddle-pipeline", "Compile every function to a gpu.binary",

@@ -3,5 +3,5 @@ find_program(RADDLE_LIT lit HINTS ${PROJECT_SOURCE_DIR}/.venv/bin REQUIRED)
 
 add_custom_target(check-raddle
   COMMAND ${RADDLE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
-  DEPENDS raddle-opt
+  DEPENDS raddle-opt raddle-compile
   USES_TERMINAL)

@@ -27,6 +27,13 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
       *this, "any-schedule",
       llvm::cl::desc("Take the legal schedule that this seed picks"),
       llvm::cl::init(-1)};
+  Option<std::string> ptxas{
+      *this, "ptxas",
+      llvm::cl::desc("The assembler, in place of the one on PATH")};
+  Option<std::string> device{
+      *this, "device",
+      llvm::cl::desc("Where calls to compiled functions run: cuda or sim"),
+      llvm::cl::init("cuda")};
 };
 
 /// Adds every stage, from `alg` to a `gpu.binary`.

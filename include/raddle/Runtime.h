@@ -2,17 +2,134 @@
 |*
 |* SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 |*
+|*===----------------------------------------------------------------------===*|
+|*
+|* The interface of libraddle_runtime.so. Threads may share a module.
+|*
 \*===----------------------------------------------------------------------===*/
 
 #ifndef RADDLE_RUNTIME_H
 #define RADDLE_RUNTIME_H
 
+#include <stddef.h>
+#include <stdint.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/// The release of the runtime library, such as "0.1.0".
-const char *raddleVersion(void);
+/// The `format_version` of the manifests that this runtime reads.
+#define RADDLE_FORMAT_VERSION 1
+#define RADDLE_MAX_RANK 8
+
+typedef enum RaddleStatus {
+  RaddleSuccess,
+  RaddleInvalidArgument,
+  RaddleInvalidArtifact,
+  /// The CUDA driver is missing, does not suit the artifact, or failed.
+  RaddleDriverError,
+  RaddleSimulatorFault,
+  RaddleInternalError,
+} RaddleStatus;
+
+typedef enum RaddleDataType {
+  RaddleF32,
+  RaddleF16,
+  RaddleBF16,
+  RaddleF8E4M3,
+  RaddleF8E5M2,
+  RaddleF8E4M3FNUZ,
+  RaddleF8E5M2FNUZ,
+  RaddleI8,
+  RaddleU8,
+  RaddleI32,
+  RaddleI64,
+  RaddleBool,
+} RaddleDataType;
+
+typedef enum RaddleDevice {
+  RaddleDeviceCuda,
+  RaddleDeviceSimulator,
+} RaddleDevice;
+
+/// An argument or a result. Calls take an array of them: the arguments in
+/// order, then the results. A scalar has rank 0 and lives on the host.
+typedef struct RaddleOperand {
+  /// The element at index zero on every axis.
+  void *data;
+  /// A RaddleDataType.
+  int32_t type;
+  int32_t rank;
+  int64_t shape[RADDLE_MAX_RANK];
+  /// In elements.
+  int64_t strides[RADDLE_MAX_RANK];
+} RaddleOperand;
+
+/// One file of an artifact, held in memory.
+typedef struct RaddleFile {
+  const char *name;
+  const void *contents;
+  size_t size;
+} RaddleFile;
+
+/// Receives what block 0 of a kernel executed: `count` pairs of a warp and a
+/// line of PTX, in order.
+typedef void (*RaddleTraceCallback)(void *context, const char *kernel,
+                                    const uint32_t *pairs, size_t count);
+
+/// All zeros gives the defaults.
+typedef struct RaddleSimulation {
+  /// Picks the interleaving of warps and asynchronous operations.
+  uint64_t seed;
+  /// The simulated GPU's multiprocessors, or 0 for those of an H100 SXM.
+  int64_t smCount;
+  RaddleTraceCallback trace;
+  void *traceContext;
+} RaddleSimulation;
+
+/// A loaded artifact.
+typedef struct RaddleModule RaddleModule;
+
+/// Why this thread's last failed call failed.
+const char *raddleLastError(void);
+
+/// After RaddleSimulatorFault, the kind of fault, such as "race".
+const char *raddleLastFaultKind(void);
+
+/// Unless `status` is RaddleSuccess, prints the last error and exits with 1.
+void raddleExitOnError(RaddleStatus status);
+
+/// Loading needs no GPU: code goes to a device at its first launch there.
+RaddleStatus raddleLoad(const char *folder, RaddleModule **module);
+RaddleStatus raddleLoadFiles(const RaddleFile *files, size_t count,
+                             RaddleModule **module);
+void raddleUnload(RaddleModule *module);
+
+/// Checks the arguments and fills in the results as contiguous tensors, all
+/// but their `data`.
+RaddleStatus raddleDescribeResults(RaddleModule *module,
+                                   RaddleOperand *operands, size_t count);
+
+/// Enqueues the kernels on `stream`, a CUstream or null, of the GPU that holds
+/// the tensors.
+RaddleStatus raddleLaunch(RaddleModule *module, const RaddleOperand *operands,
+                          size_t count, void *stream);
+
+/// Waits for the work on `stream` of GPU number `gpu`.
+RaddleStatus raddleSynchronize(int gpu, void *stream);
+
+/// Runs the kernels in the simulator, in place on host memory. `options` may
+/// be null.
+RaddleStatus raddleSimulate(RaddleModule *module, const RaddleOperand *operands,
+                            size_t count, const RaddleSimulation *options);
+
+/// Runs on host memory and waits. CUDA works on copies on the first GPU, and
+/// needs contiguous results.
+RaddleStatus raddleRun(RaddleModule *module, const RaddleOperand *operands,
+                       size_t count, RaddleDevice device);
+
+/// Succeeds if there is a driver and the first GPU can run `module`.
+RaddleStatus raddleCheckGpu(RaddleModule *module);
 
 #ifdef __cplusplus
 }

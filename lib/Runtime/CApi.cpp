@@ -5,5 +5,3 @@
 //===----------------------------------------------------------------------===//
 
 #include "raddle/Runtime.h"
-
-const char *raddleVersion() { return RADDLE_VERSION; }

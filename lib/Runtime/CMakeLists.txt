@@ -1,6 +1,5 @@
 add_library(RaddleRuntime STATIC CApi.cpp)
 target_include_directories(RaddleRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_compile_definitions(RaddleRuntime PRIVATE RADDLE_VERSION="${PROJECT_VERSION}")
 
 # What users load. It carries its own C++ library and exports only the C API, so
 # it runs on hosts older than the builder and beside any framework.

@@ -1,0 +1,41 @@
+//===- Artifact.h - The files of a compiled function ------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_PACKAGE_ARTIFACT_H
+#define RADDLE_PACKAGE_ARTIFACT_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/Error.h"
+
+#include <string>
+#include <vector>
+
+namespace raddle {
+
+struct ArtifactFile {
+  std::string name;
+  std::string contents;
+};
+
+/// The functions of `module` whose kernels have been assembled.
+llvm::SmallVector<mlir::func::FuncOp> assembledFunctions(mlir::ModuleOp module);
+
+/// The files that the runtime reads: each kernel's code, then the manifest.
+mlir::FailureOr<std::vector<ArtifactFile>>
+runtimeFiles(mlir::func::FuncOp function);
+
+/// The whole artifact: the report and the C header, then the runtime's files.
+mlir::FailureOr<std::vector<ArtifactFile>>
+artifactFiles(mlir::func::FuncOp function, double compileSeconds);
+
+/// Writes an artifact into `folder`, and leaves other files there alone. A
+/// folder that holds a manifest always holds the complete artifact it names.
+llvm::Error writeArtifact(llvm::ArrayRef<ArtifactFile> files,
+                          llvm::StringRef folder);
+
+} // namespace raddle
+
+#endif // RADDLE_PACKAGE_ARTIFACT_H

@@ -1,0 +1,83 @@
+//===- CHeader.cpp - The C header of an artifact --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Signature.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+constexpr StringLiteral runtimeHeader =
+#include "raddle/Package/RuntimeHeader.inc"
+    ;
+
+constexpr const char *wrapperFormat = R"(
+#ifndef RADDLE_OPERATOR_{0}_H
+#define RADDLE_OPERATOR_{0}_H
+
+/// Launches {0} on the GPU that holds its tensors. Load `module` from this
+/// folder with raddleLoad, and link with -lraddle_runtime.
+///
+{1}static inline RaddleStatus {0}_launch(
+    RaddleModule *module,{2}
+    void *stream) {{
+  const RaddleOperand operands[] = {{{3}};
+  return raddleLaunch(module, operands, {4}, stream);
+}
+
+#endif // RADDLE_OPERATOR_{0}_H
+)";
+
+std::string printSize(Attribute size, bool nested = false) {
+  if (auto name = dyn_cast<StringAttr>(size))
+    return name.str();
+  if (auto constant = dyn_cast<IntegerAttr>(size))
+    return std::to_string(constant.getValue().getSExtValue());
+  auto terms = dyn_cast<ArrayAttr>(size);
+  if (!terms || terms.size() != 3)
+    return "?";
+  return llvm::formatv(nested ? "({0} {1} {2})" : "{0} {1} {2}",
+                       printSize(terms[1], true), printSize(terms[0]),
+                       printSize(terms[2], true));
+}
+
+std::string printType(const Operand &operand) {
+  std::string text(operand.type->name);
+  if (!operand.shape)
+    return text;
+  auto sizes = llvm::map_to_vector(
+      operand.shape, [](Attribute size) { return printSize(size); });
+  return text + "[" + llvm::join(sizes, ", ") + "]";
+}
+
+} // namespace
+
+std::string cHeader(const Signature &signature) {
+  std::string types, parameters;
+  SmallVector<std::string> names;
+  for (const Operand &operand :
+       llvm::concat<const Operand>(signature.arguments, signature.results)) {
+    // The position keeps names such as `int` or `stream` legal and distinct.
+    std::string name = llvm::formatv("{0}_{1}", operand.name, names.size());
+    for (char &c : name)
+      c = llvm::isAlnum(c) ? c : '_';
+    if (llvm::isDigit(name[0]))
+      name.insert(0, "_");
+    types += "///   " + name + ": " + printType(operand) + "\n";
+    parameters += "\n    RaddleOperand " + name + ",";
+    names.push_back(name);
+  }
+  return runtimeHeader.str() +
+         llvm::formatv(wrapperFormat, signature.name, types, parameters,
+                       llvm::join(names, ", "), names.size())
+             .str();
+}
+
+} // namespace raddle

@@ -1,0 +1,17 @@
+raddle_passes(Package)
+
+# An artifact's C header carries the runtime's declarations, so it stands alone.
+set(runtime_header ${PROJECT_SOURCE_DIR}/include/raddle/Runtime.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${runtime_header})
+file(READ ${runtime_header} runtime_header_text)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/raddle/Package/RuntimeHeader.inc
+  CONTENT "R\"header(@runtime_header_text@)header\"\n" @ONLY)
+
+raddle_library(RaddlePackage
+  Artifact.cpp
+  Assemble.cpp
+  CallRuntime.cpp
+  CHeader.cpp
+  Nvptx.cpp
+  Ptxas.cpp
+  Signature.cpp)

@@ -1,0 +1,140 @@
+//===- raddle-compile.cpp - From MLIR text to an artifact -----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Package/Artifact.h"
+#include "raddle/Pipeline.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Support/FileUtilities.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Signals.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/WithColor.h"
+
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+
+using namespace mlir;
+namespace cl = llvm::cl;
+
+namespace {
+
+struct Flags {
+  cl::OptionCategory category{"raddle-compile options"};
+  cl::opt<std::string> input{cl::Positional, cl::Required, cl::cat(category),
+                             cl::desc("<input.mlir, or - for standard input>")};
+  cl::opt<std::string> output{"o", cl::Required, cl::cat(category),
+                              cl::value_desc("folder"),
+                              cl::desc("Where to write the artifact")};
+  cl::opt<std::string> target{"target", cl::Required, cl::cat(category),
+                              cl::desc("The GPU to compile for")};
+  cl::list<std::string> typical{"typical", cl::CommaSeparated,
+                                cl::cat(category), cl::value_desc("NAME=VALUE"),
+                                cl::desc("A typical run-time size or scalar")};
+  cl::opt<std::string> machine{
+      "machine", cl::cat(category), cl::value_desc("file"),
+      cl::desc("A machine model, in place of the built-in one")};
+  cl::opt<unsigned> anySchedule{
+      "any-schedule", cl::cat(category), cl::value_desc("seed"),
+      cl::desc("Take the legal schedule that this seed picks")};
+  cl::opt<std::string> ptxas{
+      "ptxas", cl::cat(category), cl::value_desc("file"),
+      cl::desc("The assembler, in place of the one on PATH")};
+  cl::opt<std::string> entry{
+      "entry", cl::cat(category), cl::value_desc("name"),
+      cl::desc("The function to write, if the input has several")};
+};
+
+LogicalResult reportError(const Twine &message) {
+  llvm::WithColor::error(llvm::errs(), "raddle-compile") << message << "\n";
+  return failure();
+}
+
+LogicalResult runPipeline(ModuleOp module, const Flags &flags) {
+  raddle::PipelineOptions options;
+  options.target = flags.target.getValue();
+  options.machine = flags.machine.getValue();
+  options.ptxas = flags.ptxas.getValue();
+  options.typical = ArrayRef<std::string>(flags.typical);
+  if (flags.anySchedule.getNumOccurrences())
+    options.anySchedule = flags.anySchedule.getValue();
+  PassManager pm(module.getContext());
+  raddle::buildPipeline(pm, options);
+  if (failed(applyPassManagerCLOptions(pm)))
+    return failure();
+  return pm.run(module);
+}
+
+FailureOr<func::FuncOp> pickFunction(ModuleOp module, StringRef entry) {
+  SmallVector<func::FuncOp> functions = raddle::assembledFunctions(module);
+  if (functions.empty())
+    return reportError("the input has no function to compile");
+  if (entry.empty() && functions.size() == 1)
+    return functions.front();
+  SmallVector<StringRef> names;
+  for (func::FuncOp function : functions) {
+    if (function.getName() == entry)
+      return function;
+    names.push_back(function.getName());
+  }
+  return reportError("an artifact holds one function; pass --entry with one "
+                     "of: " +
+                     llvm::join(names, ", "));
+}
+
+LogicalResult compile(const Flags &flags) {
+  auto start = std::chrono::steady_clock::now();
+  std::string message;
+  std::unique_ptr<llvm::MemoryBuffer> text =
+      openInputFile(flags.input, &message);
+  if (!text)
+    return reportError(message);
+
+  DialectRegistry registry;
+  raddle::registerDialects(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(text), llvm::SMLoc());
+  SourceMgrDiagnosticHandler diagnostics(sources, &context);
+
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module || failed(runPipeline(*module, flags)))
+    return failure();
+  FailureOr<func::FuncOp> function = pickFunction(*module, flags.entry);
+  if (failed(function))
+    return failure();
+  std::chrono::duration<double> elapsed =
+      std::chrono::steady_clock::now() - start;
+  auto files = raddle::artifactFiles(*function, elapsed.count());
+  if (failed(files))
+    return failure();
+  if (llvm::Error error = raddle::writeArtifact(*files, flags.output))
+    return reportError("cannot write " + toString(std::move(error)));
+  return success();
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  llvm::setBugReportMsg("raddle-compile: error: internal error; please report "
+                        "it with the input and this trace\n");
+  llvm::InitLLVM initLlvm(argc, argv, /*InstallPipeSignalExitHandler=*/false);
+  // Callers rely on a status of 0 or 1, even if the compiler itself is at
+  // fault. This handler runs after the one that prints the stack.
+  llvm::sys::AddSignalHandler([](void *) { std::_Exit(1); }, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  Flags flags;
+  registerPassManagerCLOptions();
+  cl::HideUnrelatedOptions(flags.category);
+  cl::ParseCommandLineOptions(argc, argv, "Compiles a formula for a GPU\n");
+  return failed(compile(flags));
+}
