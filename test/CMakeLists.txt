@@ -5,3 +5,5 @@ add_custom_target(check-raddle
   COMMAND ${RADDLE_LIT} -sv ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS raddle-opt raddle-compile
   USES_TERMINAL)
+
+add_subdirectory(unit)
