@@ -1,7 +1,10 @@
-"""Finds the native parts: the runtime library and the command-line tools."""
+"""Finds the native parts: the runtime library, Raddle's tools and NVIDIA's."""
 
 import ctypes
 import functools
+import os
+import shutil
+import sys
 from pathlib import Path
 
 from raddle.errors import Error
@@ -24,6 +27,17 @@ def _find(name: str, build_folder: str) -> Path:
 def tool(name: str) -> Path:
     """The path of a tool such as `raddle-compile`."""
     return _find(name, "bin")
+
+
+def cuda_tool(name: str) -> Path | None:
+    """A CUDA tool such as `ptxas`, from PATH, CUDA_HOME or one of NVIDIA's wheels."""
+    folders = [os.environ.get("PATH", "")]
+    if home := os.environ.get("CUDA_HOME"):
+        folders.append(os.path.join(home, "bin"))
+    for entry in sys.path:
+        folders += map(str, sorted(Path(entry).glob("nvidia/cu*/bin"), reverse=True))
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    return Path(found) if found else None
 
 
 def library_path() -> Path:
