@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 from raddle import sizes
@@ -20,7 +20,19 @@ class DType:
     name: str
     kind: Literal["float", "int", "bool"]
     mlir: str
-    numpy: np.dtype[Any]
+    numpy_name: str
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        """NumPy's type. `ml_dtypes` is loaded on demand, since launching does not need it."""
+        if self.numpy_name.startswith(("bfloat", "float8")):
+            importlib.import_module("ml_dtypes")  # Registers its types with NumPy, by name.
+        return np.dtype(self.numpy_name)
+
+    @property
+    def finfo(self) -> Any:
+        """The range and precision of a float type, as `numpy.finfo` gives them."""
+        return importlib.import_module("ml_dtypes").finfo(self.numpy)
 
     def __repr__(self) -> str:
         return self.name
@@ -46,19 +58,19 @@ class TensorType:
         return f"{self.dtype}[{', '.join(map(sizes.show, self.shape))}]"
 
 
-f32 = DType("f32", "float", "f32", np.dtype(np.float32))
-f16 = DType("f16", "float", "f16", np.dtype(np.float16))
-bf16 = DType("bf16", "float", "bf16", np.dtype(ml_dtypes.bfloat16))
-f8e4m3 = DType("f8e4m3", "float", "f8E4M3FN", np.dtype(ml_dtypes.float8_e4m3fn))
-f8e5m2 = DType("f8e5m2", "float", "f8E5M2", np.dtype(ml_dtypes.float8_e5m2))
-f8e4m3fnuz = DType("f8e4m3fnuz", "float", "f8E4M3FNUZ", np.dtype(ml_dtypes.float8_e4m3fnuz))
-f8e5m2fnuz = DType("f8e5m2fnuz", "float", "f8E5M2FNUZ", np.dtype(ml_dtypes.float8_e5m2fnuz))
-i8 = DType("i8", "int", "i8", np.dtype(np.int8))
-u8 = DType("u8", "int", "ui8", np.dtype(np.uint8))
-i32 = DType("i32", "int", "i32", np.dtype(np.int32))
-i64 = DType("i64", "int", "i64", np.dtype(np.int64))
-bool_ = DType("bool", "bool", "i1", np.dtype(np.bool_))
-tf32 = DType("tf32", "float", "tf32", np.dtype(np.float32))
+f32 = DType("f32", "float", "f32", "float32")
+f16 = DType("f16", "float", "f16", "float16")
+bf16 = DType("bf16", "float", "bf16", "bfloat16")
+f8e4m3 = DType("f8e4m3", "float", "f8E4M3FN", "float8_e4m3fn")
+f8e5m2 = DType("f8e5m2", "float", "f8E5M2", "float8_e5m2")
+f8e4m3fnuz = DType("f8e4m3fnuz", "float", "f8E4M3FNUZ", "float8_e4m3fnuz")
+f8e5m2fnuz = DType("f8e5m2fnuz", "float", "f8E5M2FNUZ", "float8_e5m2fnuz")
+i8 = DType("i8", "int", "i8", "int8")
+u8 = DType("u8", "int", "ui8", "uint8")
+i32 = DType("i32", "int", "i32", "int32")
+i64 = DType("i64", "int", "i64", "int64")
+bool_ = DType("bool", "bool", "i1", "bool")
+tf32 = DType("tf32", "float", "tf32", "float32")
 
 STORAGE_TYPES = (f32, f16, bf16, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, i8, u8, i32, i64, bool_)
 
@@ -66,7 +78,7 @@ STORAGE_TYPES = (f32, f16, bf16, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, i8, u8,
 def from_name(name: str) -> DType:
     """The type that Raddle, MLIR or NumPy calls `name`. PyTorch and JAX use NumPy's names."""
     for dtype in STORAGE_TYPES:
-        if name in (dtype.name, dtype.mlir, dtype.numpy.name):
+        if name in (dtype.name, dtype.mlir, dtype.numpy_name):
             return dtype
     known = ", ".join(dtype.name for dtype in STORAGE_TYPES)
     raise Error(f"Raddle has no element type {name}; it has {known}")

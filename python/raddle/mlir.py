@@ -1,0 +1,288 @@
+"""Prints a trace in the `alg` dialect, with the user's line on every operation."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from raddle.dtypes import DType, f32
+from raddle.notation import Reduction
+from raddle.sizes import Size
+from raddle.source import Line
+from raddle.trace import Trace, known_size
+from raddle.values import Index, Node, Tensor, Value
+
+_TYPES = {"float": "f32", "int": "i64", "bool": "i1"}
+_FUNCTIONS = ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "floor")
+_FLOAT_OPS = {name: f"math.{name}" for name in _FUNCTIONS} | {
+    "add": "arith.addf",
+    "sub": "arith.subf",
+    "mul": "arith.mulf",
+    "div": "arith.divf",
+    "neg": "arith.negf",
+    "maximum": "arith.maximumf",
+    "minimum": "arith.minimumf",
+    "abs": "math.absf",
+    "pow": "math.powf",
+    "round": "math.roundeven",
+}
+_INTEGER_OPS = {
+    "add": "arith.addi",
+    "sub": "arith.subi",
+    "mul": "arith.muli",
+    "maximum": "arith.maxsi",
+    "minimum": "arith.minsi",
+    "abs": "math.absi",
+    "and": "arith.andi",
+    "or": "arith.ori",
+    "xor": "arith.xori",
+}
+# The predicate for integers, then for floats.
+_PREDICATES = {
+    "lt": ("slt", "olt"),
+    "le": ("sle", "ole"),
+    "gt": ("sgt", "ogt"),
+    "ge": ("sge", "oge"),
+    "eq": ("eq", "oeq"),
+    "ne": ("ne", "une"),
+}
+
+
+def _quote(text: str) -> str:
+    plain = (chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:02X}" for c in text.encode())
+    return f'"{"".join(plain)}"'
+
+
+def _location(line: Line) -> str:
+    return f"loc({_quote(line.file)}:{line.number}:0)"
+
+
+def _size(size: Size) -> str:
+    if isinstance(size, tuple):
+        return f'["{size[0]}", {_size(size[1])}, {_size(size[2])}]'
+    return _quote(size) if isinstance(size, str) else str(size)
+
+
+def _tensor_type(tensor: Tensor) -> str:
+    extents = (known_size(extent) for extent in tensor.extents)
+    axes = "".join(f"{max(n, 0)}x" if isinstance(n, int) else "?x" for n in extents)
+    return f"tensor<{axes}{tensor.dtype.mlir}>"
+
+
+def _extent(size: Size) -> str:
+    size = known_size(size)
+    return _size(max(size, 0) if isinstance(size, int) else size)
+
+
+def _shape(tensor: Tensor) -> str:
+    return f"alg.shape = [{', '.join(map(_extent, tensor.extents))}]"
+
+
+class _Printer:
+    """Values are held as f32, i64 or i1. Steps that `arith` leaves undefined are guarded."""
+
+    def __init__(self, line: Line) -> None:
+        self.lines: list[str] = []
+        self.names: dict[Node, str] = {}
+        #: For a cast to a narrow float, the value before it is widened again.
+        self.narrow: dict[Node, str] = {}
+        self.line = line
+
+    def emit(self, text: str) -> str:
+        name = f"%{len(self.lines)}"
+        self.lines.append(f"  {name} = {text} {_location(self.line)}")
+        return name
+
+    def op(self, name: str, type_: str, *operands: str) -> str:
+        return self.emit(f"{name} {', '.join(operands)} : {type_}")
+
+    def integer(self, n: int) -> str:
+        return self.op("arith.constant", "i64", str(n))
+
+    def real(self, x: float) -> str:
+        with np.errstate(over="ignore"):
+            single = np.float32(x)
+        text = f"{single:.8e}" if np.isfinite(single) else f"0x{single.view(np.uint32):08X}"
+        return self.op("arith.constant", "f32", text)
+
+    def compare(self, predicate: str, type_: str, a: str, b: str) -> str:
+        return self.op(f"arith.cmp{type_[0]}", type_, predicate, a, b)
+
+    def select(self, type_: str, condition: str, a: str, b: str) -> str:
+        return self.op("arith.select", type_, condition, a, b)
+
+    def widen(self, name: str, dtype: DType) -> str:
+        wide = _TYPES[dtype.kind]
+        if dtype.mlir == wide:
+            return name
+        extend = "arith.extf" if dtype.kind == "float" else "arith.extsi"
+        return self.op(extend, f"{dtype.mlir} to {wide}", name)
+
+    def clamp(self, x: str, low: float, high: float) -> str:
+        x = self.op("arith.maximumf", "f32", x, self.real(low))
+        return self.op("arith.minimumf", "f32", x, self.real(high))
+
+    def cast_to_float(self, node: Value, x: str) -> str:
+        if node.dtype == f32:
+            return x
+        if node.dtype.numpy.itemsize == 1:
+            largest = float(node.dtype.finfo.max)
+            x = self.clamp(x, -largest, largest)
+        self.narrow[node] = self.op("arith.truncf", f"f32 to {node.dtype.mlir}", x)
+        return self.widen(self.narrow[node], node.dtype)
+
+    def cast_to_integer(self, node: Value, x: str) -> str:
+        limits = np.iinfo(node.dtype.numpy)
+        if node.args[0].dtype.kind == "int":
+            if limits.min == 0:
+                return self.op("arith.andi", "i64", x, self.integer(limits.max))
+            spare = self.integer(64 - limits.bits)
+            return self.op("arith.shrsi", "i64", self.op("arith.shli", "i64", x, spare), spare)
+        beyond = np.float32(limits.max + 1)
+        inside = self.clamp(x, limits.min, float(np.nextafter(beyond, np.float32(0))))
+        inside = self.select("f32", self.compare("uno", "f32", x, x), self.real(0), inside)
+        too_large = self.compare("oge", "f32", x, self.real(float(beyond)))
+        truncated = self.op("arith.fptosi", "f32 to i64", inside)
+        return self.select("i64", too_large, self.integer(limits.max), truncated)
+
+    def divide_integers(self, node: Value, a: str, b: str) -> str:
+        def finish(quotient: str) -> str:
+            if node.op == "floordiv":
+                return quotient
+            return self.op("arith.subi", "i64", a, self.op("arith.muli", "i64", quotient, b))
+
+        divisor = node.args[1]
+        fixed = known_size(divisor.attr) if divisor.op in ("constant", "size") else None
+        if isinstance(fixed, int) and fixed > 0:
+            return finish(self.op("arith.floordivsi", "i64", a, b))
+        zero = self.integer(0)
+        by_zero = self.compare("eq", "i64", b, zero)
+        by_minus_one = self.compare("eq", "i64", b, self.integer(-1))
+        unsafe = self.op("arith.ori", "i1", by_zero, by_minus_one)
+        quotient = self.op(
+            "arith.floordivsi", "i64", a, self.select("i64", unsafe, self.integer(1), b)
+        )
+        quotient = self.select("i64", by_minus_one, self.op("arith.subi", "i64", zero, a), quotient)
+        return self.select("i64", by_zero, zero, finish(quotient))
+
+    def divide_floats(self, node: Value, a: str, b: str) -> str:
+        zero = self.real(0)
+        rest = self.op("arith.remf", "f32", a, b)
+        signs = (self.compare("olt", "f32", x, zero) for x in (rest, b))
+        differ = self.op("arith.xori", "i1", *signs)
+        wraps = self.op("arith.andi", "i1", differ, self.compare("one", "f32", rest, zero))
+        if node.op == "mod":
+            result = self.select("f32", wraps, self.op("arith.addf", "f32", rest, b), rest)
+        else:
+            whole = self.op("arith.divf", "f32", self.op("arith.subf", "f32", a, rest), b)
+            whole = self.op("math.roundeven", "f32", whole)
+            result = self.op(
+                "arith.subf", "f32", whole, self.op("arith.uitofp", "i1 to f32", wraps)
+            )
+        return self.select("f32", self.compare("oeq", "f32", b, zero), zero, result)
+
+    def shift(self, node: Value, a: str, b: str) -> str:
+        last = self.integer(63)
+        in_range = self.compare("ule", "i64", b, last)
+        amount = self.select("i64", in_range, b, last)
+        if node.op == "shr":
+            return self.op("arith.shrsi", "i64", a, amount)
+        return self.select(
+            "i64", in_range, self.op("arith.shli", "i64", a, amount), self.integer(0)
+        )
+
+    def reduce(self, reduction: Reduction) -> str:
+        indices = ", ".join(self.names[index] for index in reduction.indices)
+        text = f"alg.reduce {reduction.kind} {self.names[reduction.term]} over({indices})"
+        if reduction.mask is not None:
+            text += f" where {self.names[reduction.mask]}"
+        if reduction.operands is not None:
+            text += f" operands {reduction.operands.mlir}"
+        return self.emit(f"{text} : {_TYPES[reduction.term.dtype.kind]}")
+
+    def tensor(self, node: Tensor) -> str:
+        value, *axes = node.args
+        name, type_ = self.names[value], _TYPES[node.dtype.kind]
+        if value in self.narrow:
+            name, type_ = self.narrow[value], node.dtype.mlir
+        listed = ", ".join(self.names[axis] for axis in axes)
+        return self.emit(f"alg.tensor {name} axes({listed}) : {type_} -> {_tensor_type(node)}")
+
+    def value(self, node: Value) -> str:
+        args = [self.names[arg] for arg in node.args]
+        kind = node.dtype.kind
+        type_ = _TYPES[kind]
+        match node.op:
+            case "parameter":
+                return self.widen(self.names[node], node.dtype)
+            case "constant" if kind == "bool":
+                return self.emit(f"arith.constant {str(node.attr).lower()}")
+            case "constant":
+                return self.real(node.attr) if kind == "float" else self.integer(node.attr)
+            case "size":
+                return self.emit(f"alg.size {_size(known_size(node.attr))}")
+            case "read":
+                subscripts = ", ".join(args[1:])
+                read = self.emit(f"alg.read {args[0]}[{subscripts}] : {_tensor_type(node.args[0])}")
+                return self.widen(read, node.dtype) if kind == "float" else read
+            case "reduce":
+                return self.reduce(node.attr)
+            case "where":
+                return self.select(type_, *args)
+            case "convert":
+                source = _TYPES[node.args[0].dtype.kind]
+                op = "extui" if kind == "int" else "uitofp" if source == "i1" else "sitofp"
+                return self.op(f"arith.{op}", f"{source} to {type_}", *args)
+            case "cast":
+                return (self.cast_to_float if kind == "float" else self.cast_to_integer)(
+                    node, *args
+                )
+            case "floordiv" | "mod":
+                return (self.divide_floats if kind == "float" else self.divide_integers)(
+                    node, *args
+                )
+            case "shl" | "shr":
+                return self.shift(node, *args)
+            case op if op in _PREDICATES:
+                source = _TYPES[node.args[0].dtype.kind]
+                return self.compare(_PREDICATES[op][source == "f32"], source, *args)
+        return self.op((_FLOAT_OPS if kind == "float" else _INTEGER_OPS)[node.op], type_, *args)
+
+    def add(self, node: Node) -> None:
+        self.line = node.line
+        if isinstance(node, Index):
+            text = f"alg.index {_quote(node.name)} size {_extent(node.placeholder)}"
+            self.names[node] = self.emit(text)
+        elif isinstance(node, Value):
+            self.names[node] = self.value(node)
+        elif isinstance(node, Tensor) and node.op == "tensor":
+            self.names[node] = self.tensor(node)
+
+
+def print_mlir(trace: Trace) -> str:
+    """One `func.func` that computes the trace's results."""
+    printer = _Printer(trace.line)
+    where = _location(trace.line)
+    arguments = []
+    for position, (name, node) in enumerate(trace.parameters.items()):
+        printer.names[node] = f"%arg{position}"
+        type_, attributes = node.dtype.mlir, f"alg.name = {_quote(name)}"
+        if isinstance(node, Tensor):
+            type_, attributes = _tensor_type(node), f"{attributes}, {_shape(node)}"
+        arguments.append(f"\n    %arg{position}: {type_} {{{attributes}}} {where}")
+    for step in trace.nodes:
+        printer.add(step)
+
+    symbol = re.sub(r"[^0-9A-Za-z_]", "_", trace.name.strip("<>"))
+    results = ", ".join(f"{_tensor_type(result)} {{{_shape(result)}}}" for result in trace.results)
+    returned = ", ".join(printer.names[result] for result in trace.results)
+    types = ", ".join(map(_tensor_type, trace.results))
+    return "\n".join(
+        [
+            f"func.func @{symbol}({','.join(arguments)})\n    -> ({results}) {{",
+            *printer.lines,
+            f"  return {returned} : {types} {where}",
+            f"}} {where}\n",
+        ]
+    )

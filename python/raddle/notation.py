@@ -1,0 +1,200 @@
+"""The functions of the notation: indices, element-wise functions and reductions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from raddle.dtypes import DType, bool_, f32, i32
+from raddle.source import error
+from raddle.values import (
+    Index,
+    Operand,
+    Value,
+    arithmetic,
+    as_condition,
+    as_float,
+    as_number,
+    as_value,
+    check_indices,
+    promote,
+    size_of,
+)
+
+Indices: TypeAlias = "Index | tuple[Index, ...]"
+
+inf = math.inf
+
+
+def index(name: str, size: int | Value | None = None) -> Index:
+    """One index. Without `size`, it takes the size of the axes that it subscripts alone."""
+    if not isinstance(name, str) or not name.isidentifier():
+        raise error(f"an index needs a name such as 'j', not {name!r}")
+    if size is None:
+        return Index(name)
+    if isinstance(size, str) or (expr := size_of(value := as_value(size))) is None:
+        raise error(
+            f"the size of index {name} must be made of integers, entries of .shape and other "
+            "indices' .size, joined by + - * //. For a length held in data, use where="
+        )
+    if isinstance(expr, int) and expr < 0:
+        raise error(f"the size of index {name} is negative: {expr}")
+    return Index(name, value)
+
+
+def indices(names: str) -> tuple[Index, ...]:
+    """One index for each name in a string such as "i j"."""
+    if not isinstance(names, str):
+        raise error(f"rd.indices takes one string of names such as 'i j', not {names!r}")
+    return tuple(index(name) for name in names.replace(",", " ").split())
+
+
+def _function(op: str, x: Operand) -> Value:
+    return Value(op, [as_float(x)], f32)
+
+
+def exp(x: Operand) -> Value:
+    """e to the power x."""
+    return _function("exp", x)
+
+
+def exp2(x: Operand) -> Value:
+    """2 to the power x."""
+    return _function("exp2", x)
+
+
+def log(x: Operand) -> Value:
+    """The natural logarithm."""
+    return _function("log", x)
+
+
+def log2(x: Operand) -> Value:
+    """The logarithm to base 2."""
+    return _function("log2", x)
+
+
+def sqrt(x: Operand) -> Value:
+    """The square root."""
+    return _function("sqrt", x)
+
+
+def rsqrt(x: Operand) -> Value:
+    """1 / sqrt(x)."""
+    return _function("rsqrt", x)
+
+
+def tanh(x: Operand) -> Value:
+    """The hyperbolic tangent."""
+    return _function("tanh", x)
+
+
+def erf(x: Operand) -> Value:
+    """The error function."""
+    return _function("erf", x)
+
+
+def sin(x: Operand) -> Value:
+    """The sine of x radians."""
+    return _function("sin", x)
+
+
+def cos(x: Operand) -> Value:
+    """The cosine of x radians."""
+    return _function("cos", x)
+
+
+def abs(x: Operand) -> Value:
+    """The magnitude. An integer stays an integer."""
+    return as_value(x).__abs__()
+
+
+def floor(x: Operand) -> Value:
+    """Rounds down. A float stays a float."""
+    x = as_number(x)
+    return _function("floor", x) if x.dtype.kind == "float" else x
+
+
+def round(x: Operand) -> Value:
+    """Rounds to the nearest whole number, and halves to even. A float stays a float."""
+    x = as_number(x)
+    return _function("round", x) if x.dtype.kind == "float" else x
+
+
+def maximum(a: Operand, b: Operand) -> Value:
+    """The larger of two, or NaN if either is."""
+    return arithmetic("maximum", a, b)
+
+
+def minimum(a: Operand, b: Operand) -> Value:
+    """The smaller of two, or NaN if either is."""
+    return arithmetic("minimum", a, b)
+
+
+def where(condition: Operand, a: Operand, b: Operand) -> Value:
+    """`a` where the condition holds, else `b`. As a factor of a sum, `b = 0` removes terms."""
+    condition = as_condition(condition, "the condition of rd.where")
+    a, b = as_value(a), as_value(b)
+    if a.dtype == b.dtype == bool_:
+        return Value("where", (condition, a, b), bool_)
+    a, b = promote(a, b)
+    return Value("where", (condition, a, b), f32 if a.dtype.kind == "float" else i32)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """What a `reduce` node does."""
+
+    kind: str
+    term: Value
+    indices: tuple[Index, ...]
+    mask: Value | None
+    operands: DType | None
+
+
+def _reduce(
+    kind: str, over: Indices, term: Operand, where: Operand | None, operands: DType | None = None
+) -> Value:
+    bound = tuple(over) if isinstance(over, tuple | list) else (over,)
+    check_indices(f"the first argument of rd.{kind}", bound)
+    if not bound or (kind.startswith("arg") and len(bound) > 1):
+        raise error(f"rd.{kind} cannot reduce over {len(bound)} indices")
+    term = as_number(term) if operands is None else as_float(term)
+    mask = None if where is None else as_condition(where, "where=")
+    result = Value(
+        "reduce",
+        (term, *bound) if mask is None else (term, *bound, mask),
+        f32 if term.dtype.kind == "float" and not kind.startswith("arg") else i32,
+        Reduction(kind, term, bound, mask, operands),
+    )
+    result.free -= set(bound)
+    return result
+
+
+def sum(
+    index: Indices, value: Operand, where: Operand | None = None, operands: DType | None = None
+) -> Value:
+    """The sum of the terms that `where` keeps. Factors may be rounded to `operands`."""
+    if operands is not None and not (isinstance(operands, DType) and operands.kind == "float"):
+        raise error(f"operands= takes a float type such as rd.bf16 or rd.f32, not {operands!r}")
+    return _reduce("sum", index, value, where, operands)
+
+
+def max(index: Indices, value: Operand, where: Operand | None = None) -> Value:
+    """The largest kept term: NaN if any is, and -inf if there is none."""
+    return _reduce("max", index, value, where)
+
+
+def min(index: Indices, value: Operand, where: Operand | None = None) -> Value:
+    """The smallest kept term: NaN if any is, and +inf if there is none."""
+    return _reduce("min", index, value, where)
+
+
+def argmax(index: Index, value: Operand, where: Operand | None = None) -> Value:
+    """The first position of the largest kept term, or of a NaN; -1 if there is none."""
+    return _reduce("argmax", index, value, where)
+
+
+def argmin(index: Index, value: Operand, where: Operand | None = None) -> Value:
+    """The first position of the smallest kept term, or of a NaN; -1 if there is none."""
+    return _reduce("argmin", index, value, where)

@@ -1,0 +1,115 @@
+"""`@rd.operator`: a spec that can be compiled, printed or evaluated."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from raddle import dtypes, reference, sizes
+from raddle.dtypes import DType, TensorType
+from raddle.errors import Error
+from raddle.mlir import print_mlir
+from raddle.source import error
+from raddle.trace import parameter_names, trace
+from raddle.values import Node
+
+_PYTHON_SCALARS = {bool: dtypes.bool_, int: dtypes.i64, float: dtypes.f32}
+
+
+def _type_of(name: str, example: Any, allow_float64: bool = False) -> DType | TensorType:
+    """The type that an array or a number stands for."""
+    if type(example) in _PYTHON_SCALARS:
+        return _PYTHON_SCALARS[type(example)]
+    if not (hasattr(example, "shape") and hasattr(example, "dtype")):
+        raise error(
+            f"{name} needs a type such as rd.bf16['M', 128], an array or a number, "
+            f"but got {example!r}"
+        )
+    element = str(example.dtype).removeprefix("torch.")
+    try:
+        dtype = dtypes.f32 if allow_float64 and element == "float64" else dtypes.from_name(element)
+    except Error as cause:
+        raise error(f"{name}: {cause}") from None
+    return dtype[tuple(example.shape)] if len(example.shape) else dtype
+
+
+def _check_signature(types: Mapping[str, DType | TensorType]) -> None:
+    shapes = {name: x.shape for name, x in types.items() if isinstance(x, TensorType)}
+    for name, type_ in types.items():
+        if type_ in (dtypes.tf32, dtypes.u8):
+            instead = "f32" if type_ == dtypes.tf32 else "i32"
+            raise error(f"{name} cannot be a scalar of type {type_}; use rd.{instead}")
+        for size in shapes.get(name, ()):
+            if clash := sizes.names(size) & (types.keys() - shapes.keys()):
+                raise error(f"{min(clash)} names both a size of {name} and a scalar parameter")
+
+
+def _to_numpy(array: Any) -> reference.Array:
+    if hasattr(array, "detach"):  # PyTorch, whose narrow floats NumPy cannot take.
+        array = array.detach().cpu()
+        array = array.double() if array.is_floating_point() else array
+    return np.asarray(array)
+
+
+class Operator:
+    """A formula. Positional parameters are tensors or scalars; keyword-only ones are constants."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not inspect.isfunction(function):
+            raise error(f"@rd.operator goes on a Python function, not on {function!r}")
+        self._function = function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args: Any, **constants: Any) -> Any:
+        """Uses this operator inside another's spec."""
+        if not any(isinstance(arg, Node) for arg in (*args, *constants.values())):
+            name = self._function.__name__
+            raise error(
+                f"{name} can be called only inside another operator. To run it on arrays, use "
+                f"{name}.compile(...) or {name}.reference(...)"
+            )
+        return self._function(*args, **constants)
+
+    def mlir(self, *types: Any, constants: Mapping[str, Any] | None = None) -> str:
+        """The spec as MLIR text. An example array may stand for a type with fixed sizes."""
+        names = parameter_names(self._function, len(types), "types")
+        signature = {
+            name: x if isinstance(x, DType | TensorType) else _type_of(name, x)
+            for name, x in zip(names, types, strict=True)
+        }
+        _check_signature(signature)
+        return print_mlir(trace(self._function, signature, constants))
+
+    def compile(
+        self,
+        *types: Any,
+        target: str,
+        typical: Mapping[str, float] | None = None,
+        constants: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Any:
+        """Compiles for `target`. `typical` sizes guide the choices and never limit what works."""
+        from raddle.compiled import compile_mlir
+
+        return compile_mlir(self.mlir(*types, constants=constants), target, typical, **options)
+
+    def reference(self, *arrays: Any, constants: Mapping[str, Any] | None = None) -> Any:
+        """The formula in float64 on the CPU: one array, or a tuple as the spec returns."""
+        names = parameter_names(self._function, len(arrays), "arrays")
+        signature = {}
+        for name, array in zip(names, arrays, strict=True):
+            if isinstance(array, DType | TensorType):
+                raise error(f"the reference needs an array for {name}, not the type {array}")
+            signature[name] = _type_of(name, array, allow_float64=True)
+        traced = trace(self._function, signature, constants)
+        results = reference.evaluate(traced, [_to_numpy(array) for array in arrays])
+        return tuple(results) if traced.returns_tuple else results[0]
+
+
+def operator(function: Callable[..., Any]) -> Operator:
+    """Marks a function as a spec."""
+    return Operator(function)

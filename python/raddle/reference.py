@@ -1,0 +1,313 @@
+"""Evaluates a trace with NumPy, in float64 and exactly as it is written."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raddle.dtypes import DType, bf16, f16, f32
+from raddle.notation import Reduction
+from raddle.trace import Trace, known_size
+from raddle.values import Index, Node, Tensor, Value, ordered
+
+Array: TypeAlias = NDArray[Any]
+#: The part of each index's range that is being evaluated, where that is not all of it.
+Window: TypeAlias = Mapping[Index, range]
+
+_WIDE = {"float": np.float64, "int": np.int64, "bool": np.bool_}
+#: A result is evaluated in pieces if an intermediate would have more elements than this.
+_PIECE_ELEMENTS = 1 << 22
+
+
+def _zero_for_zero_divisor(divide: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda a, b: np.where(b == 0, 0, divide(a, b))
+
+
+_NUMPY_NAMES = "exp exp2 log log2 sqrt tanh sin cos abs floor maximum minimum where"
+_ELEMENTWISE: dict[str, Callable[..., Array]] = {
+    **{name: getattr(np, name) for name in _NUMPY_NAMES.split()},
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "floordiv": _zero_for_zero_divisor(np.floor_divide),
+    "mod": _zero_for_zero_divisor(np.mod),
+    "pow": np.power,
+    "neg": np.negative,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "round": np.rint,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "erf": np.vectorize(math.erf, otypes=[np.float64]),
+    "convert": lambda x: x,
+}
+
+
+def _cast(x: Array, dtype: DType) -> Array:
+    if dtype.kind == "float":
+        # Rounds in one step: converting through f32 could round twice.
+        info = dtype.finfo
+        step = np.ldexp(1.0, np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant)
+        rounded = np.rint(x / step) * step
+        largest = float(info.max)
+        overflow = largest if dtype.numpy.itemsize == 1 else np.inf
+        return np.where(np.abs(rounded) > largest, np.copysign(overflow, x), rounded)
+    if x.dtype.kind != "f":
+        return x.astype(dtype.numpy)
+    limits = np.iinfo(dtype.numpy)
+    inside = (x > limits.min) & (x < limits.max + 1.0)
+    outside = np.where(x > 0, limits.max, np.where(x < 0, limits.min, 0))
+    return np.where(inside, np.where(inside, x, 0).astype(np.int64), outside)
+
+
+class _Field(NamedTuple):
+    """An array with one axis for each free index, in the indices' order."""
+
+    data: Array
+    free: frozenset[Index]
+
+    def along(self, axes: Sequence[Index]) -> Array:
+        """The data in the order of `axes`, with extent 1 along those it does not have."""
+        own = {index: axis for axis, index in enumerate(ordered(self.free))}
+        moved = self.data.transpose([own[index] for index in axes if index in own])
+        return moved.reshape([self.data.shape[own[x]] if x in own else 1 for x in axes])
+
+
+def _apply(function: Callable[..., Array], *fields: _Field) -> _Field:
+    free = frozenset[Index]().union(*(field.free for field in fields))
+    return _Field(np.asarray(function(*(field.along(ordered(free)) for field in fields))), free)
+
+
+def _is_zero(node: Value) -> bool:
+    return node.op == "constant" and node.attr == 0
+
+
+def _factors(node: Value) -> Iterator[tuple[str, Value]]:
+    """Splits a term into what it is multiplied and divided by, and the conditions that keep it."""
+    if node.op in ("mul", "div", "neg"):
+        yield from _factors(node.args[0])
+        if node.op == "mul":
+            yield from _factors(node.args[1])
+        else:
+            yield ("over", node.args[1]) if node.op == "div" else ("negated", node)
+    elif node.op == "where" and (_is_zero(node.args[1]) or _is_zero(node.args[2])):
+        keeps_first = _is_zero(node.args[2])
+        yield "if" if keeps_first else "unless", node.args[0]
+        yield from _factors(node.args[1 if keeps_first else 2])
+    else:
+        if node.op == "cast" and node.dtype.kind == "float":
+            yield from (part for part in _factors(node.args[0]) if part[0] in ("if", "unless"))
+        yield "times", node
+
+
+def _absorb(fields: list[_Field]) -> list[_Field]:
+    """Multiplies together the fields whose product is no larger than one of them."""
+    merged: list[_Field] = []
+    for field in sorted(fields, key=lambda field: -len(field.free)):
+        host = next((n for n, other in enumerate(merged) if field.free <= other.free), None)
+        if host is None:
+            merged.append(field)
+        else:
+            merged[host] = _apply(np.multiply, merged[host], field)
+    return merged
+
+
+class _Evaluator:
+    def __init__(self, tensors: dict[Node, Array]) -> None:
+        self.tensors = tensors
+        self.known: dict[tuple[Any, ...], _Field] = {}
+
+    @staticmethod
+    def span(index: Index, window: Window) -> range:
+        size = known_size(index.placeholder)
+        assert isinstance(size, int)
+        return window.get(index, range(size))
+
+    @staticmethod
+    def inside(reduction: Reduction, window: Window) -> Window:
+        bound = set(reduction.indices)
+        return {index: span for index, span in window.items() if index not in bound}
+
+    def shape(self, axes: Sequence[Index], window: Window) -> list[int]:
+        return [len(self.span(index, window)) for index in axes]
+
+    def largest_intermediate(self, root: Value, window: Window) -> int:
+        largest = 0
+        seen = set()
+        pending = [(root, window)]
+        while pending:
+            node, scope = pending.pop()
+            if (key := (node.serial, frozenset(scope))) in seen:
+                continue
+            seen.add(key)
+            largest = max(largest, math.prod(self.shape(ordered(node.free), scope)))
+            args = [arg for arg in node.args if isinstance(arg, Value)]
+            if node.op == "reduce":
+                scope = self.inside(node.attr, scope)
+                if node.attr.kind == "sum":
+                    args[:1] = [x for role, x in _factors(args[0]) if role != "negated"]
+            pending += [(arg, scope) for arg in args]
+        return largest
+
+    def tabulate(self, value: Value, axes: Sequence[Index], window: Window) -> Array:
+        largest = self.largest_intermediate(value, window)
+        for axis, index in enumerate(axes if largest > _PIECE_ELEMENTS else ()):
+            span = self.span(index, window)
+            halves = [
+                {**window, index: x} for x in (span[: len(span) // 2], span[len(span) // 2 :])
+            ]
+            if self.largest_intermediate(value, halves[1]) < largest:
+                return np.concatenate([self.tabulate(value, axes, half) for half in halves], axis)
+        field = _Evaluator(self.tensors).value(value, window)
+        return np.broadcast_to(field.along(axes), self.shape(axes, window))
+
+    def tensor(self, node: Tensor) -> Array:
+        if node not in self.tensors:
+            data = self.tabulate(node.args[0], node.args[1:], {})
+            self.tensors[node] = data.astype(node.dtype.numpy) if node.dtype.kind == "int" else data
+        return self.tensors[node]
+
+    def value(self, node: Value, window: Window) -> _Field:
+        key = (node.serial, *(window.get(index) for index in ordered(node.free)))
+        if key not in self.known:
+            field = self.compute(node, window)
+            data: Array = np.asarray(field.data).astype(_WIDE[node.dtype.kind], copy=False)
+            self.known[key] = _Field(data, field.free)
+        return self.known[key]
+
+    def compute(self, node: Value, window: Window) -> _Field:
+        if isinstance(node, Index):
+            span = self.span(node, window)
+            return _Field(np.arange(span.start, max(span.start, span.stop)), node.free)
+        match node.op:
+            case "parameter":
+                return _Field(self.tensors[node], node.free)
+            case "constant":
+                return _Field(np.array(node.attr), node.free)
+            case "size":
+                return _Field(np.array(known_size(node.attr)), node.free)
+            case "read":
+                gather = functools.partial(self.gather, self.tensor(node.args[0]))
+                return _apply(gather, *(self.value(arg, window) for arg in node.args[1:]))
+            case "cast":
+                return _apply(lambda x: _cast(x, node.dtype), self.value(node.args[0], window))
+            case "reduce":
+                reduce = self.sum if node.attr.kind == "sum" else self.extreme
+                data = reduce(node.attr, ordered(node.free), self.inside(node.attr, window))
+                return _Field(data, node.free)
+        return _apply(_ELEMENTWISE[node.op], *(self.value(arg, window) for arg in node.args))
+
+    @staticmethod
+    def gather(tensor: Array, *subscripts: Array) -> Array:
+        if tensor.size == 0:
+            return np.zeros(np.broadcast_shapes(*(x.shape for x in subscripts)), tensor.dtype)
+        clipped = [np.clip(x, 0, n - 1) for x, n in zip(subscripts, tensor.shape, strict=True)]
+        data: Array = tensor[tuple(clipped)]
+        for x, inside in zip(subscripts, clipped, strict=True):
+            if (x != inside).any():
+                data = np.where(x == inside, data, np.zeros((), data.dtype))
+        return data
+
+    def extreme(self, reduction: Reduction, free: Sequence[Index], window: Window) -> Array:
+        axes = (*free, *reduction.indices)
+        shape = self.shape(axes, window)
+        terms = np.broadcast_to(self.value(reduction.term, window).along(axes), shape)
+        kept = True if reduction.mask is None else self.value(reduction.mask, window).along(axes)
+        low, high = (-np.inf, np.inf) if terms.dtype.kind == "f" else (-(2**63), 2**63 - 1)
+        fold, identity = (np.max, low) if reduction.kind.endswith("max") else (np.min, high)
+        bound = tuple(range(len(free), len(axes)))
+        best: Array = fold(terms, bound, initial=identity, where=kept)
+        if not reduction.kind.startswith("arg"):
+            return best
+        hit = kept & ((terms == np.expand_dims(best, -1)) | (terms != terms))
+        return np.where(hit.any(-1), hit.argmax(-1) if shape[-1] else 0, -1)
+
+    def sum(self, reduction: Reduction, free: Sequence[Index], window: Window) -> Array:
+        wide = _WIDE[reduction.term.dtype.kind]
+        masks = [] if reduction.mask is None else [self.value(reduction.mask, window)]
+        factors = [
+            _Field(np.ones(len(self.span(index, window)), wide), index.free)
+            for index in reduction.indices
+        ]
+        for role, node in _factors(reduction.term):
+            if role == "negated":
+                factors.append(_Field(np.array(-1, wide), frozenset()))
+                continue
+            field = self.value(node, window)
+            if role in ("over", "unless"):
+                field = _apply(np.reciprocal if role == "over" else np.logical_not, field)
+            (masks if role in ("if", "unless") else factors).append(field)
+
+        factors = _absorb(factors)
+        for mask in masks:
+            factors = [
+                _apply(lambda m, x: np.where(m, x, 0), mask, x) if mask.free <= x.free else x
+                for x in factors
+            ]
+        if all(np.isfinite(factor.data).all() for factor in factors):
+            return self.contract(_absorb(factors + masks), free)
+        return self.sum_term_by_term(factors, masks, reduction.indices, free, window)
+
+    @staticmethod
+    def contract(factors: list[_Field], free: Sequence[Index]) -> Array:
+        labels: dict[Index, int] = {}
+        operands: list[Any] = []
+        for factor in factors:
+            axes = [labels.setdefault(index, len(labels)) for index in ordered(factor.free)]
+            operands += [
+                factor.data.astype(np.result_type(factor.data, np.int64), copy=False),
+                axes,
+            ]
+        return np.asarray(np.einsum(*operands, [labels[index] for index in free], optimize=True))
+
+    def sum_term_by_term(
+        self,
+        factors: list[_Field],
+        masks: list[_Field],
+        bound: Sequence[Index],
+        free: Sequence[Index],
+        window: Window,
+    ) -> Array:
+        """A matrix product would let an inf or NaN through a removed term; this does not."""
+        axes = (*bound, *free)
+        shape = self.shape(axes, window)
+        terms, kept = (
+            [np.broadcast_to(field.along(axes), shape) for field in fields]
+            for fields in (factors, masks)
+        )
+        total = np.zeros(shape[len(bound) :])
+        rows = max(1, _PIECE_ELEMENTS // max(1, math.prod(shape[1:])))
+        for start in range(0, shape[0], rows):
+            piece = slice(start, start + rows)
+            product = functools.reduce(np.multiply, (x[piece] for x in terms))
+            keep = functools.reduce(np.logical_and, (x[piece] for x in kept), np.array(True))
+            total += np.sum(product, tuple(range(len(bound))), where=keep)
+        return total
+
+
+def evaluate(trace: Trace, arrays: Sequence[Array]) -> list[Array]:
+    """The results for `arrays`: floats as float64, and the rest in their own types."""
+    evaluator = _Evaluator(dict(zip(trace.parameters.values(), arrays, strict=True)))
+    results = []
+    with np.errstate(all="ignore"):
+        for result in trace.results:
+            value, *axes = result.args
+            if value.op == "cast" and value.dtype in (f32, f16, bf16):
+                value = value.args[0]
+            dtype = np.float64 if result.dtype.kind == "float" else result.dtype.numpy
+            results.append(evaluator.tabulate(value, axes, {}).astype(dtype, order="C"))
+    return results

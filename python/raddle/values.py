@@ -1,0 +1,344 @@
+"""Traced values: the graph that a spec builds as it runs, and Python's operators on it."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable, Iterable
+from numbers import Integral, Real
+from types import EllipsisType
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from raddle import dtypes, sizes
+from raddle.dtypes import DType, bool_, f32, i32
+from raddle.sizes import Size
+from raddle.source import Line, error, user_line
+
+Operand: TypeAlias = "Value | float"
+
+_serials = itertools.count()
+# Until it is known, the size of an index stands in size expressions under a name of its own.
+_indices_by_placeholder: weakref.WeakValueDictionary[str, Index] = weakref.WeakValueDictionary()
+_SIZE_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//"}
+_LARGEST_UNROLLED_POWER = 64
+
+
+class Node:
+    """One step of a spec. `serial` orders nodes so that operands come first."""
+
+    def __init__(self, op: str, args: Iterable[Node], dtype: DType, attr: Any = None) -> None:
+        self.op = op
+        self.args: tuple[Any, ...] = tuple(args)
+        self.dtype = dtype
+        self.attr = attr
+        self.line = user_line()
+        self.serial = next(_serials)
+
+    # Makes NumPy scalars defer to the reflected operators, and NumPy functions refuse.
+    __array_ufunc__ = None
+
+    def __hash__(self) -> int:
+        return self.serial
+
+
+def _operator(build: Callable[..., Value], op: str) -> tuple[Any, Any]:
+    """The method for a binary operator, and its reflection."""
+    return (lambda a, b: build(op, a, b)), (lambda a, b: build(op, b, a))
+
+
+def arithmetic(op: str, a: Operand, b: Operand) -> Value:
+    """An operation on two numbers, which gives a float if either is one."""
+    a, b = as_value(a), as_value(b)
+    if op in _SIZE_OPERATORS and "size" in (a.op, b.op):
+        left, right = size_of(a), size_of(b)
+        if left is not None and right is not None:
+            size = sizes.combine(_SIZE_OPERATORS[op], left, right)
+            return Value("size", a.args + b.args, i32, size)
+    a, b = (as_float(a), as_float(b)) if op == "div" else promote(a, b)
+    return Value(op, (a, b), f32 if a.dtype.kind == "float" else i32)
+
+
+def _compare(op: str, a: Operand, b: Operand) -> Value:
+    return Value(op, promote(as_value(a), as_value(b)), bool_)
+
+
+def _bitwise(op: str, a: Operand, b: Operand) -> Value:
+    a, b = as_value(a), as_value(b)
+    if "float" in (a.dtype.kind, b.dtype.kind):
+        raise error(
+            "& | ^ ~ << >> take integers and bools, not floats. "
+            "Put comparisons in parentheses: (a < b) & (c < d)"
+        )
+    if a.dtype == b.dtype == bool_ and op not in ("shl", "shr"):
+        return Value(op, (a, b), bool_)
+    return Value(op, promote(a, b), i32)
+
+
+def _power(op: str, base: Operand, exponent: Operand) -> Value:
+    base, exponent = as_number(base), as_number(exponent)
+    if base.op == "constant" and base.attr == 2 and exponent.op != "constant":
+        return Value("exp2", [as_float(exponent)], f32)
+    n = exponent.attr
+    if exponent.op != "constant" or not abs(n) <= _LARGEST_UNROLLED_POWER or n != int(n):
+        return Value(op, (as_float(base), as_float(exponent)), f32)
+    base, one = promote(base, as_value(type(n)(1)))
+    result: Value = one if n == 0 else base
+    for bit in bin(abs(int(n)))[3:]:
+        result = result * result * base if bit == "1" else result * result
+    return result if n >= 0 else arithmetic("div", 1, result)
+
+
+class Value(Node):
+    """A scalar that is a function of its free indices."""
+
+    def __init__(self, op: str, args: Iterable[Node], dtype: DType, attr: Any = None) -> None:
+        super().__init__(op, args, dtype, attr)
+        self.free: frozenset[Index] = frozenset()
+        if op != "size":
+            self.free = self.free.union(*(x.free for x in self.args if isinstance(x, Value)))
+
+    __hash__ = Node.__hash__
+    __add__, __radd__ = _operator(arithmetic, "add")
+    __sub__, __rsub__ = _operator(arithmetic, "sub")
+    __mul__, __rmul__ = _operator(arithmetic, "mul")
+    __truediv__, __rtruediv__ = _operator(arithmetic, "div")
+    __floordiv__, __rfloordiv__ = _operator(arithmetic, "floordiv")
+    __mod__, __rmod__ = _operator(arithmetic, "mod")
+    __pow__, __rpow__ = _operator(_power, "pow")
+    __and__, __rand__ = _operator(_bitwise, "and")
+    __or__, __ror__ = _operator(_bitwise, "or")
+    __xor__, __rxor__ = _operator(_bitwise, "xor")
+    __lshift__, __rlshift__ = _operator(_bitwise, "shl")
+    __rshift__, __rrshift__ = _operator(_bitwise, "shr")
+    __lt__ = _operator(_compare, "lt")[0]
+    __le__ = _operator(_compare, "le")[0]
+    __gt__ = _operator(_compare, "gt")[0]
+    __ge__ = _operator(_compare, "ge")[0]
+    __eq__ = _operator(_compare, "eq")[0]
+    __ne__ = _operator(_compare, "ne")[0]
+
+    def __neg__(self) -> Value:
+        return (
+            Value("neg", [self], f32) if self.dtype.kind == "float" else arithmetic("sub", 0, self)
+        )
+
+    def __pos__(self) -> Value:
+        return as_number(self)
+
+    def __abs__(self) -> Value:
+        return Value("abs", [as_number(self)], f32 if self.dtype.kind == "float" else i32)
+
+    def __invert__(self) -> Value:
+        return _bitwise("xor", self, True if self.dtype == bool_ else -1)
+
+    def __bool__(self) -> NoReturn:
+        raise error(
+            "a traced value has no truth value while the spec runs. Write rd.where(c, a, b) for "
+            "`if`, & | ~ for `and` `or` `not`, (a <= b) & (b < c) for a <= b < c, and "
+            "rd.maximum or rd.minimum for Python's max or min"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise error(
+            "a traced value is not a Python number. Use Raddle's functions on it (rd.sqrt, not "
+            "math.sqrt); fixed entries of a tensor's .shape are Python ints"
+        )
+
+    __int__ = __float__ = __index__
+
+    def __getitem__(self, subscripts: object) -> NoReturn:
+        raise error(
+            "only a tensor can be subscripted, and this is a scalar. Make one with .axes(...), "
+            "or give the parameter a type with a shape, such as rd.f32['N']"
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} value over ({show_indices(self.free)})>"
+
+    def to(self, dtype: DType) -> Value:
+        """Converts to `dtype`: to nearest even for floats, saturating for fp8 and from floats."""
+        if dtype not in dtypes.STORAGE_TYPES:
+            raise error(f".to() takes an element type such as rd.bf16 or x.dtype, not {dtype!r}")
+        if dtype == bool_:
+            return self if self.dtype == bool_ else _compare("ne", self, 0)
+        return Value("cast", [as_float(self) if dtype.kind == "float" else as_number(self)], dtype)
+
+    def axes(self, *indices: Index) -> Tensor:
+        """The tensor whose element at `indices` is this value."""
+        check_indices(".axes()", indices)
+        if unlisted := self.free - set(indices):
+            raise error(
+                f"the value still depends on {show_indices(unlisted)}, which .axes() does not "
+                "list. Add it to the axes, or reduce over it"
+            )
+        plain = {"float": f32, "int": i32, "bool": bool_}[self.dtype.kind]
+        dtype = self.dtype if self.op == "cast" else plain
+        extents = tuple(index.placeholder for index in indices)
+        return Tensor("tensor", (self, *indices), dtype, extents, "the result of .axes()")
+
+
+class Index(Value):
+    """A named integer that ranges from 0 up to its size."""
+
+    def __init__(self, name: str, size: Value | None = None) -> None:
+        super().__init__("index", [size] if size is not None else [], i32)
+        self.name = name
+        self.free = frozenset([self])
+        self.placeholder = f"#{self.serial}"
+        #: The size, line and description of each axis that it subscripts alone.
+        self.uses: list[tuple[Size, Line, str]] = []
+        _indices_by_placeholder[self.placeholder] = self
+
+    __hash__ = Node.__hash__
+
+    def __repr__(self) -> str:
+        return f"<index {self.name}>"
+
+    @property
+    def size(self) -> Value:
+        """How many values the index takes, as a traced integer."""
+        return Value("size", [self], i32, self.placeholder)
+
+
+class Tensor(Node):
+    """A parameter, or the result of `.axes()`."""
+
+    def __init__(
+        self, op: str, args: Iterable[Node], dtype: DType, extents: tuple[Size, ...], name: str
+    ) -> None:
+        super().__init__(op, args, dtype)
+        self.extents = extents
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} tensor with {len(self.extents)} axes>"
+
+    @property
+    def shape(self) -> tuple[int | Value, ...]:
+        """A Python int for each fixed size, and a traced integer for each run-time one."""
+        known = (resolve(extent) for extent in self.extents)
+        return tuple(
+            size if isinstance(size, int) else Value("size", self.args[1:], i32, extent)
+            for size, extent in zip(known, self.extents, strict=True)
+        )
+
+    def __getitem__(self, key: Operand | tuple[Operand, ...]) -> Value:
+        entries = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(x, slice | EllipsisType | None) for x in entries):
+            raise error("a subscript is an integer expression; use an index in place of : or ...")
+        if len(entries) != len(self.extents):
+            raise error(
+                f"{self.name} has {len(self.extents)} axes, but {len(entries)} subscripts are given"
+            )
+        subscripts = [as_number(entry) for entry in entries]
+        for axis, (subscript, extent) in enumerate(zip(subscripts, self.extents, strict=True)):
+            if subscript.dtype.kind == "float":
+                raise error(
+                    f"subscript {axis} of {self.name} is a float. Divide with //, or convert it "
+                    "with .to(rd.i32)"
+                )
+            if isinstance(subscript, Index) and not subscript.args:
+                subscript.uses.append((extent, user_line(), f"axis {axis} of {self.name}"))
+        return Value("read", (self, *subscripts), self.dtype)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise error(
+            f"{self.name} is a whole tensor, and the notation works on elements. "
+            "Subscript it with indices first"
+        )
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = _refuse
+    __truediv__ = __rtruediv__ = __pow__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __bool__ = __iter__ = to = axes = _refuse
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        raise error("a spec cannot write to a tensor. Return value.axes(...) instead")
+
+
+def as_value(x: object) -> Value:
+    """`x`, or the constant that a Python or NumPy number stands for."""
+    if isinstance(x, Value):
+        return x
+    if isinstance(x, Tensor):
+        x._refuse()
+    if isinstance(x, bool | np.bool_):
+        return Value("constant", (), bool_, bool(x))
+    if isinstance(x, Integral):
+        if not -(2**63) <= int(x) < 2**64:
+            raise error(f"{x} does not fit in 64 bits; write it as a float")
+        return Value("constant", (), i32, (int(x) + 2**63) % 2**64 - 2**63)
+    if isinstance(x, Real):
+        return Value("constant", (), f32, float(x))
+    hint = ". Pass arrays as parameters of the operator" if hasattr(x, "shape") else ""
+    raise error(f"expected a number or a traced value, but got {type(x).__name__}{hint}")
+
+
+def as_number(x: object) -> Value:
+    """`x`, with a bool as 0 or 1."""
+    value = as_value(x)
+    return Value("convert", [value], i32) if value.dtype == bool_ else value
+
+
+def as_float(x: object) -> Value:
+    """`x` as a float."""
+    value = as_value(x)
+    if value.dtype.kind == "float":
+        return value
+    if value.op == "constant":
+        return as_value(float(value.attr))
+    return Value("convert", [value], f32)
+
+
+def as_condition(x: object, role: str) -> Value:
+    """`x`, which must be a bool."""
+    value = as_value(x)
+    if value.dtype != bool_:
+        raise error(f"{role} must be a bool, but it is {value.dtype}. Compare it, as in x != 0")
+    return value
+
+
+def promote(a: Value, b: Value) -> tuple[Value, Value]:
+    """Both as floats if either is one, and otherwise as integers."""
+    convert = as_float if "float" in (a.dtype.kind, b.dtype.kind) else as_number
+    return convert(a), convert(b)
+
+
+def size_of(x: Value) -> Size | None:
+    """The size expression that `x` is, if it is one."""
+    return x.attr if x.op in ("size", "constant") and x.dtype == i32 else None
+
+
+def resolve(size: Size, pending: frozenset[str] = frozenset()) -> Size | None:
+    """`size` in terms of the parameters' sizes, or None if an index in it has no size yet."""
+    found: dict[str, Size] = {}
+    for name in sizes.names(size):
+        index = _indices_by_placeholder.get(name)
+        if index is None:
+            continue
+        sources = [index.args[0].attr] if index.args else [use[0] for use in index.uses]
+        results = (resolve(source, pending | {name}) for source in sources if name not in pending)
+        result = next((x for x in results if x is not None), None)
+        if result is None:
+            return None
+        found[name] = result
+    return sizes.substitute(size, found)
+
+
+def check_indices(role: str, indices: tuple[object, ...]) -> None:
+    """Raises unless `indices` are distinct indices."""
+    for position, index in enumerate(indices):
+        if not isinstance(index, Index):
+            raise error(f"{role} takes indices from rd.indices or rd.index, but got {index!r}")
+        if any(index is earlier for earlier in indices[:position]):
+            raise error(f"{role} lists index {index.name} twice")
+
+
+def ordered(indices: Iterable[Index]) -> tuple[Index, ...]:
+    """`indices` in the order in which they were declared."""
+    return tuple(sorted(indices, key=lambda index: index.serial))
+
+
+def show_indices(indices: Iterable[Index]) -> str:
+    return ", ".join(index.name for index in ordered(indices))
