@@ -1,6 +1,8 @@
+add_subdirectory(Fuse)
 add_subdirectory(Package)
 add_subdirectory(Runtime)
 raddle_library(RaddlePipeline Pipeline.cpp LINK
   RaddleAlgDialect
+  RaddleFuse
   RaddlePackage
 )

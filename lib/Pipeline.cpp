@@ -16,14 +16,29 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
+#include "raddle/Fuse/Passes.h"
 #include "raddle/Package/Passes.h"
 
 using namespace mlir;
 
 namespace raddle {
 
+/// Fuse: from a formula to sweeps, contractions and selects.
+static void buildFuseStage(OpPassManager &module) {
+  OpPassManager &pm = module.nest<func::FuncOp>();
+  pm.addPass(fuse::createInlineTensors());
+  pm.addPass(fuse::createSimplify());
+  pm.addPass(fuse::createLiftMasks());
+  // Takes scales out of inner products, so that they can leave a maximum too.
+  pm.addPass(fuse::createLowerWholeReductions());
+  pm.addPass(fuse::createFoldScales());
+  pm.addPass(fuse::createFormSweeps());
+  // Last, since a multiply-add hides the structure of an exponent.
+  pm.addPass(fuse::createFormFma());
+}
+
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
-  pm.addPass(createCSEPass());
+  buildFuseStage(pm);
 
   // Package: a gpu.binary for each kernel, and functions that launch them.
   pm.addPass(createAssemblePass({.ptxas = options.ptxas}));
@@ -39,8 +54,11 @@ void registerDialects(DialectRegistry &registry) {
 }
 
 void registerPasses() {
+  fuse::registerFusePasses();
   registerPackagePasses();
   registerTransformsPasses();
+  PassPipelineRegistration<>("raddle-fuse", "Run the Fuse stage",
+                             buildFuseStage);
   PassPipelineRegistration<PipelineOptions>(
       "raddle-pipeline", "Compile every function to a gpu.binary",
       buildPipeline);

@@ -1,0 +1,35 @@
+//===- Prover.h - Checks what fusion derives --------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Both checks read the ops that will be emitted, not a description of them.
+// Each leaves some dead ops behind.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_FUSE_PROVER_H
+#define RADDLE_FUSE_PROVER_H
+
+#include "raddle/Fuse/Anchor.h"
+#include "llvm/Support/Error.h"
+
+namespace raddle::fuse {
+
+/// Whether Z3 proves, within a fixed amount of work, that `a` and `b` are equal
+/// over the reals wherever no divisor is 0 and all of `assumed` hold. Each of
+/// `atoms`, and any op that it does not know, stands for an arbitrary number.
+bool proveEqual(mlir::Value a, mlir::Value b,
+                llvm::ArrayRef<mlir::Value> atoms = {},
+                llvm::ArrayRef<mlir::Value> assumed = {});
+
+/// Proves that the repair moves a sum of weights from any position to any
+/// other. The reals miss what breaks in practice, so it then runs the guarded
+/// steps in f32 on every short sequence of removed, zero, ordinary, huge,
+/// infinite and NaN terms, and compares them with the formula as written.
+llvm::Error checkAnchor(ScalarBuilder &b, const Anchor &anchor);
+
+} // namespace raddle::fuse
+
+#endif // RADDLE_FUSE_PROVER_H

@@ -1,0 +1,67 @@
+//===- Evaluate.cpp - Runs scalar ops in f32 ------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Evaluate.h"
+
+#include "Formula.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::fuse;
+
+float Evaluator::get(Value value) {
+  if (auto known = numbers.find(value); known != numbers.end())
+    return known->second;
+  std::optional<float> constant = getReal(value);
+  float number = constant ? *constant : compute(value.getDefiningOp());
+  return numbers[value] = number;
+}
+
+float Evaluator::compute(Operation *op) {
+  auto guess = [&](Operation *) {
+    guessed = true;
+    return otherwise;
+  };
+  if (!op)
+    return guess(op);
+  auto x = [&](unsigned position) { return get(op->getOperand(position)); };
+  auto exact = [&](unsigned position) { return APFloat(x(position)); };
+  return llvm::TypeSwitch<Operation *, float>(op)
+      .Case([&](arith::AddFOp) { return x(0) + x(1); })
+      .Case([&](arith::SubFOp) { return x(0) - x(1); })
+      .Case([&](arith::MulFOp) { return x(0) * x(1); })
+      .Case([&](arith::DivFOp) { return x(0) / x(1); })
+      .Case([&](arith::NegFOp) { return -x(0); })
+      .Case([&](math::AbsFOp) { return std::abs(x(0)); })
+      .Case([&](math::Exp2Op) { return std::exp2(x(0)); })
+      .Case([&](math::FmaOp) { return std::fma(x(0), x(1), x(2)); })
+      .Case([&](arith::MaximumFOp) {
+        return llvm::maximum(exact(0), exact(1)).convertToFloat();
+      })
+      .Case([&](arith::MinimumFOp) {
+        return llvm::minimum(exact(0), exact(1)).convertToFloat();
+      })
+      .Case([&](arith::CmpFOp compare) {
+        return arith::applyCmpPredicate(compare.getPredicate(), exact(0),
+                                        exact(1));
+      })
+      .Case([&](arith::XOrIOp) {
+        return op->getResult(0).getType().isInteger(1)
+                   ? static_cast<float>(x(0) != x(1))
+                   : guess(op);
+      })
+      .Case([&](arith::SelectOp) { return x(0) != 0 ? x(1) : x(2); })
+      .Default(guess);
+}
+
+std::optional<float> fuse::evaluateConstant(Value value) {
+  Evaluator evaluator(1);
+  float number = evaluator.get(value);
+  if (evaluator.hasGuessed() || !std::isnormal(number))
+    return std::nullopt;
+  return number;
+}

@@ -1,0 +1,64 @@
+//===- FormFma.cpp - Fused multiply-adds on products ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Rewrites `p * c + x` as one `math.fma`, where p is computed from a matrix
+// product and x from no reduction at all. That drops one rounding. Any other
+// multiply-add is left alone, since in `x * c - max(x) * c` the two roundings
+// cancel and a fused one would not.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Formula.h"
+#include "raddle/Fuse/Passes.h"
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_FORMFMA
+#include "raddle/Fuse/Passes.h.inc"
+
+namespace {
+/// What a value is computed from. A later kind outweighs an earlier one.
+enum class Origin : uint8_t { Inputs, MatrixProduct, OtherReduction };
+
+struct FormFma : impl::FormFmaBase<FormFma> {
+  void runOnOperation() override {
+    DenseMap<Value, Origin> origins;
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (auto sweep = dyn_cast<alg::SweepOp>(op))
+        for (Value state : sweep.getStates())
+          origins[state] = Origin::OtherReduction;
+      Origin origin = Origin::Inputs;
+      for (Value operand : op->getOperands())
+        origin = std::max(origin, origins.lookup(operand));
+      if (isa<alg::ContractOp>(op))
+        origin = std::max(origin, Origin::MatrixProduct);
+      if (isa<alg::ReduceOp, alg::SweepOp>(op))
+        origin = Origin::OtherReduction;
+      for (Value result : op->getResults())
+        origins[result] = origin;
+
+      if (!isa<arith::AddFOp, arith::SubFOp>(op) ||
+          origin != Origin::MatrixProduct)
+        return;
+      bool subtracts = isa<arith::SubFOp>(op);
+      Value scaled = op->getOperand(0), addend = op->getOperand(1);
+      if (!subtracts && origins.lookup(scaled) == Origin::Inputs)
+        std::swap(scaled, addend);
+      auto mul = scaled.getDefiningOp<arith::MulFOp>();
+      if (!mul || origins.lookup(addend) != Origin::Inputs)
+        return;
+      ScalarBuilder b(op);
+      Value fused = b.make<math::FmaOp>(mul.getLhs(), mul.getRhs(),
+                                        subtracts ? b.neg(addend) : addend);
+      origins[fused] = origin;
+      op->getResult(0).replaceAllUsesWith(fused);
+    });
+    eraseDeadOps(getOperation());
+  }
+};
+} // namespace
+} // namespace raddle::fuse

@@ -1,0 +1,72 @@
+//===- Formula.h - What the Fuse passes share -------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_FUSE_FORMULA_H
+#define RADDLE_FUSE_FORMULA_H
+
+#include "Alg/AlgOps.h"
+#include "Alg/FreeIndices.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "raddle/Fuse/ScalarBuilder.h"
+
+namespace raddle::fuse {
+
+/// Whether there is anything to fuse: a body, with no sweep in it yet.
+bool needsFusion(mlir::func::FuncOp func);
+
+/// Fails, with an error, unless the earlier passes have done their part: only
+/// arguments are read, and each reduction folds values along one index.
+mlir::LogicalResult checkReductions(mlir::func::FuncOp func);
+
+/// Folds constants and erases dead ops.
+void eraseDeadOps(mlir::func::FuncOp func);
+
+/// Also merges equal expressions.
+void cleanUp(mlir::func::FuncOp func);
+
+/// The function's ops as they are now, to loop over while adding more.
+template <typename Op>
+llvm::SmallVector<Op> collect(mlir::func::FuncOp func) {
+  return llvm::to_vector(func.getOps<Op>());
+}
+
+std::optional<float> getReal(mlir::Value value);
+
+/// Finds a scaling by a finite constant other than 0, a negation included.
+/// Returns what is scaled, and whether its sign flips.
+std::optional<std::pair<mlir::Value, bool>> matchScaling(mlir::Value value);
+
+/// `value` with each index in `replacements` replaced wherever it is free.
+mlir::Value
+substitute(ScalarBuilder &b, alg::FreeIndices &free, mlir::Value value,
+           const llvm::SmallDenseMap<mlir::Value, mlir::Value> &replacements);
+
+mlir::Value getSize(ScalarBuilder &b, mlir::Value index);
+
+/// The result of a reduction with no terms.
+mlir::Value getIdentity(ScalarBuilder &b, alg::ReduceKind kind,
+                        mlir::Type type);
+
+alg::ReduceKind getOpposite(alg::ReduceKind extreme);
+
+/// The indices that no sweep cuts into blocks: the results' axes, and those
+/// reduced inside the term of another reduction.
+alg::IndexSet findWholeIndices(mlir::func::FuncOp func, alg::FreeIndices &free);
+
+/// "file:line", or "an unknown line".
+std::string describeLine(mlir::Location loc);
+
+/// Extends the `fusion` list of the function's report, which it may create.
+void addToReport(mlir::func::FuncOp func,
+                 llvm::ArrayRef<mlir::Attribute> entries);
+
+/// Adds an entry on `reduce` to the report.
+void report(alg::ReduceOp reduce, llvm::StringRef outcome,
+            const llvm::Twine &detail);
+
+} // namespace raddle::fuse
+
+#endif // RADDLE_FUSE_FORMULA_H

@@ -1,0 +1,136 @@
+//===- LiftMasks.cpp - Selects that remove terms --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A factor `select(c, x, 0)` of a sum, and a term `select(c, x, -inf)` of a
+// maximum, remove terms. This pass moves such conditions into the reduction's
+// mask. It then leaves each reduction one index, and replaces a sum that only
+// counts by the count.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Mask.h"
+#include "mlir/IR/Matchers.h"
+#include "raddle/Fuse/Passes.h"
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_LIFTMASKS
+#include "raddle/Fuse/Passes.h.inc"
+
+static bool isZero(Value value) {
+  return matchPattern(value, m_AnyZeroFloat()) || matchPattern(value, m_Zero());
+}
+
+/// If one branch of `select` is the identity, adds to `mask` the condition of
+/// the other, and returns that.
+static Value liftSelect(ScalarBuilder &b, arith::SelectOp select, Mask &mask,
+                        function_ref<bool(Value)> isIdentity) {
+  if (isIdentity(select.getFalseValue())) {
+    mask.add(select.getCondition());
+    return select.getTrueValue();
+  }
+  if (!isIdentity(select.getTrueValue()))
+    return {};
+  mask.add(b.negate(select.getCondition()));
+  return select.getFalseValue();
+}
+
+static Value liftFromSum(ScalarBuilder &b, Value term, Mask &mask,
+                         DenseMap<Value, Value> &done) {
+  if (Value known = done.lookup(term))
+    return known;
+  Operation *op = term.getDefiningOp();
+  Value result = term;
+  if (auto select = dyn_cast_if_present<arith::SelectOp>(op)) {
+    if (Value kept = liftSelect(b, select, mask, isZero))
+      result = liftFromSum(b, kept, mask, done);
+  } else if (isa_and_present<arith::MulFOp, arith::DivFOp, arith::NegFOp,
+                             arith::ExtFOp, arith::TruncFOp>(op)) {
+    SmallVector<Value> operands = op->getOperands();
+    for (Value &operand :
+         MutableArrayRef(operands).take_front(isa<arith::DivFOp>(op) ? 1 : 2))
+      operand = liftFromSum(b, operand, mask, done);
+    if (!llvm::equal(operands, op->getOperands()))
+      result = b.remake(op, operands);
+  }
+  return done[term] = result;
+}
+
+static Value liftFromExtreme(ScalarBuilder &b, Value term, alg::ReduceKind kind,
+                             Mask &mask) {
+  Operation *op = term.getDefiningOp();
+  if (auto scaling = matchScaling(term)) {
+    SmallVector<Value> operands = op->getOperands();
+    operands.front() = liftFromExtreme(
+        b, scaling->first, scaling->second ? getOpposite(kind) : kind, mask);
+    return b.remake(op, operands);
+  }
+  auto select = dyn_cast_if_present<arith::SelectOp>(op);
+  if (!select)
+    return term;
+  Value identity = getIdentity(b, kind, term.getType());
+  Value kept =
+      liftSelect(b, select, mask, [&](Value x) { return x == identity; });
+  return kept ? liftFromExtreme(b, kept, kind, mask) : term;
+}
+
+/// A sum of one finite constant, as a product; or null.
+static Value multiplyByCount(ScalarBuilder &b, alg::FreeIndices &free,
+                             Value term, Value index, const Mask &mask) {
+  bool isFloat = term.getType().isF32();
+  if (isFloat ? !std::isfinite(getReal(term).value_or(kInfinity))
+              : free.dependsOn(term, index))
+    return {};
+  Value count = mask.count(b, free, index);
+  if (!count)
+    return {};
+  if (!isFloat)
+    return b.make<arith::MulIOp>(count, term);
+  return b.mul(b.make<arith::SIToFPOp>(term.getType(), count), term);
+}
+
+static Value rewrite(alg::ReduceOp op, alg::FreeIndices &free) {
+  ScalarBuilder b(op);
+  bool isSum = op.getKind() == alg::ReduceKind::Sum;
+  Mask mask(op.getMask());
+  DenseMap<Value, Value> done;
+  Value term = isSum ? liftFromSum(b, op.getValue(), mask, done)
+                     : liftFromExtreme(b, op.getValue(), op.getKind(), mask);
+
+  // Each condition goes to the innermost index that it depends on.
+  TypeAttr operandType = op.getOperandTypeAttr();
+  for (Value index : llvm::reverse(op.getIndices())) {
+    Mask own = mask;
+    if (index != op.getIndices().front())
+      own.remove_if([&](Value part) { return !free.dependsOn(part, index); });
+    mask = mask.without(own);
+    Value counted =
+        isSum ? multiplyByCount(b, free, term, index, own) : Value();
+    term = counted ? counted
+                   : b.make<alg::ReduceOp>(op.getKind(), term, index,
+                                           own.build(b), operandType);
+    operandType = {};
+  }
+  return term;
+}
+
+namespace {
+struct LiftMasks : impl::LiftMasksBase<LiftMasks> {
+  void runOnOperation() override {
+    func::FuncOp func = getOperation();
+    if (!needsFusion(func))
+      return;
+    cleanUp(func);
+    alg::FreeIndices free;
+    for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
+      if (!op.isArg())
+        op.replaceAllUsesWith(rewrite(op, free));
+    cleanUp(func);
+  }
+};
+} // namespace
+} // namespace raddle::fuse

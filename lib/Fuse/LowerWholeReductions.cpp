@@ -1,0 +1,72 @@
+//===- LowerWholeReductions.cpp - Reductions outside sweeps ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Takes the reductions whose index no sweep will cut. Their masks become
+// selects, and a matrix product among them becomes an `alg.contract` of rounded
+// operands, with its scales on the result. It runs before sweeps are formed so
+// that those scales can move further.
+//
+//===----------------------------------------------------------------------===//
+
+#include "SumOfProducts.h"
+#include "raddle/Fuse/Passes.h"
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_LOWERWHOLEREDUCTIONS
+#include "raddle/Fuse/Passes.h.inc"
+
+static Value lower(alg::ReduceOp op, alg::FreeIndices &free) {
+  ScalarBuilder b(op);
+  Value index = op.getIndices().front();
+  Mask mask(op.getMask());
+  auto reduce = [&](alg::ReduceKind kind, Value term) {
+    term = mask.apply(b, term, getIdentity(b, kind, term.getType()));
+    return b.make<alg::ReduceOp>(kind, term, index);
+  };
+  if (op.getKind() != alg::ReduceKind::Sum || !op.getType().isF32())
+    return reduce(op.getKind(), op.getValue());
+
+  SumOfProducts sum(op, free);
+  if (!sum.operandType) {
+    sum.reportObstacle();
+    return reduce(op.getKind(), op.getValue());
+  }
+  auto getOperand = [&](Place side) {
+    return roundTo(b,
+                   sum.masks[side].apply(b, sum.multiply(b, side), b.real(0)),
+                   sum.operandType);
+  };
+  Value left = getOperand(Left), right = getOperand(Right);
+  Value product = b.make<alg::ContractOp>(left, right, index);
+  Value scale = guardScale(b, sum.multiply(b, Outside), [&] {
+    return mask.keepsAny(b, free, index, [&](Value term) {
+      return reduce(alg::ReduceKind::Max, term);
+    });
+  });
+  return sum.masks[Outside].apply(b, b.mul(product, scale), b.real(0));
+}
+
+namespace {
+struct LowerWholeReductions
+    : impl::LowerWholeReductionsBase<LowerWholeReductions> {
+  void runOnOperation() override {
+    func::FuncOp func = getOperation();
+    if (!needsFusion(func))
+      return;
+    if (failed(checkReductions(func)))
+      return signalPassFailure();
+    alg::FreeIndices free;
+    alg::IndexSet whole = findWholeIndices(func, free);
+    for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
+      if (whole.contains(op.getIndices().front()))
+        op.replaceAllUsesWith(lower(op, free));
+    cleanUp(func);
+  }
+};
+} // namespace
+} // namespace raddle::fuse

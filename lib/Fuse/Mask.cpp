@@ -1,0 +1,105 @@
+//===- Mask.cpp - The conditions that keep a term -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Mask.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::fuse;
+
+void Mask::add(Value condition) {
+  if (!condition || matchPattern(condition, m_One()))
+    return;
+  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
+    add(both.getLhs());
+    add(both.getRhs());
+    return;
+  }
+  insert(condition);
+}
+
+bool Mask::includes(const Mask &other) const {
+  return llvm::all_of(other, [&](Value part) { return contains(part); });
+}
+
+Mask Mask::without(const Mask &other) const {
+  Mask rest = *this;
+  rest.set_subtract(other);
+  return rest;
+}
+
+Value Mask::build(ScalarBuilder &b) const {
+  Value all;
+  for (Value part : *this)
+    all = all ? b.make<arith::AndIOp>(all, part) : part;
+  return all;
+}
+
+Value Mask::apply(ScalarBuilder &b, Value value, Value otherwise) const {
+  return empty() ? value : b.select(build(b), value, otherwise);
+}
+
+/// How much `value` grows when `index` grows by 1, if it is a plain sum.
+static std::optional<int64_t> getStep(alg::FreeIndices &free, Value value,
+                                      Value index) {
+  if (!free.dependsOn(value, index))
+    return 0;
+  if (value == index)
+    return 1;
+  Operation *op = value.getDefiningOp();
+  if (!isa<arith::AddIOp, arith::SubIOp>(op))
+    return std::nullopt;
+  bool inLeft = free.dependsOn(op->getOperand(0), index);
+  if (inLeft && free.dependsOn(op->getOperand(1), index))
+    return std::nullopt;
+  std::optional<int64_t> step =
+      getStep(free, op->getOperand(inLeft ? 0 : 1), index);
+  return step && !inLeft && isa<arith::SubIOp>(op) ? -*step : step;
+}
+
+Value Mask::count(ScalarBuilder &b, alg::FreeIndices &free, Value index) const {
+  using enum arith::CmpIPredicate;
+  Value zero = b.integer(0), one = b.integer(1);
+  Value first = zero, last = b.make<arith::SubIOp>(getSize(b, index), one);
+  Mask invariant;
+  for (Value part : *this) {
+    if (!free.dependsOn(part, index)) {
+      invariant.insert(part);
+      continue;
+    }
+    auto compare = part.getDefiningOp<arith::CmpIOp>();
+    if (!compare ||
+        !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
+      return {};
+
+    // Write the condition as `excess <= 0`.
+    Value low = compare.getLhs(), high = compare.getRhs();
+    if (llvm::is_contained({sgt, sge}, compare.getPredicate()))
+      std::swap(low, high);
+    Value excess = b.make<arith::SubIOp>(low, high);
+    std::optional<int64_t> step = getStep(free, excess, index);
+    if (!step || *step == 0)
+      return {};
+    excess = substitute(b, free, excess, {{index, zero}});
+    if (llvm::is_contained({slt, sgt}, compare.getPredicate()))
+      excess = b.make<arith::AddIOp>(excess, one);
+    if (*step > 0)
+      last = b.make<arith::MinSIOp>(last, b.make<arith::SubIOp>(zero, excess));
+    else
+      first = b.make<arith::MaxSIOp>(first, excess);
+  }
+  Value length = b.make<arith::AddIOp>(b.make<arith::SubIOp>(last, first), one);
+  return invariant.apply(b, b.select(b.less(last, first), zero, length), zero);
+}
+
+Value Mask::keepsAny(ScalarBuilder &b, alg::FreeIndices &free, Value index,
+                     function_ref<Value(Value)> reduceMax) const {
+  if (Value kept = count(b, free, index))
+    return b.less(b.integer(0), kept);
+  return b.less(b.real(0), reduceMax(b.real(1)));
+}

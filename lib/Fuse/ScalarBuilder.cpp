@@ -1,0 +1,93 @@
+//===- ScalarBuilder.cpp - Builds formulas --------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Fuse/ScalarBuilder.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+
+using namespace mlir;
+using namespace raddle::fuse;
+
+Value ScalarBuilder::fold(Operation *op) {
+  SmallVector<OpFoldResult, 1> results;
+  // A folder may succeed by changing the op in place.
+  while (succeeded(op->fold(results))) {
+    if (results.empty() || results.front() == OpFoldResult(op->getResult(0))) {
+      results.clear();
+      continue;
+    }
+    op->erase();
+    if (auto value = dyn_cast<Value>(results.front()))
+      return value;
+    return constant(cast<TypedAttr>(cast<Attribute>(results.front())));
+  }
+  return reuse(op);
+}
+
+Value ScalarBuilder::reuse(Operation *op) {
+  if (op->getNumOperands() == 0)
+    return op->getResult(0);
+  for (Operation *other : op->getOperand(0).getUsers()) {
+    if (other->getBlock() == op->getBlock() && other->isBeforeInBlock(op) &&
+        OperationEquivalence::isEquivalentTo(
+            op, other, OperationEquivalence::exactValueMatch, nullptr,
+            OperationEquivalence::IgnoreLocations)) {
+      op->erase();
+      return other->getResult(0);
+    }
+  }
+  return op->getResult(0);
+}
+
+Value ScalarBuilder::remake(Operation *op, ValueRange operands) {
+  Operation *copy = clone(*op);
+  copy->setOperands(operands);
+  return fold(copy);
+}
+
+Value ScalarBuilder::unknown(ValueRange dependencies) {
+  return UnrealizedConversionCastOp::create(*this, getF32Type(), dependencies)
+      .getResult(0);
+}
+
+Value ScalarBuilder::constant(TypedAttr value) {
+  Block *entry = getInsertionBlock();
+  while (!isa<func::FuncOp>(entry->getParentOp()))
+    entry = entry->getParentOp()->getBlock();
+  for (Operation &op : *entry) {
+    auto existing = dyn_cast<arith::ConstantOp>(op);
+    if (!existing)
+      break;
+    if (existing.getValue() == value)
+      return existing;
+  }
+  OpBuilder top = OpBuilder::atBlockBegin(entry);
+  return arith::ConstantOp::create(top, getLoc(), value);
+}
+
+Value ScalarBuilder::mul(Value a, Value b) {
+  if (!a || !b)
+    return a ? a : b;
+  return make<arith::MulFOp>(a, b);
+}
+
+Value ScalarBuilder::div(Value a, Value b) {
+  return b ? make<arith::DivFOp>(a ? a : real(1), b) : a;
+}
+
+Value ScalarBuilder::less(Value a, Value b) {
+  if (isa<FloatType>(a.getType()))
+    return make<arith::CmpFOp>(arith::CmpFPredicate::OLT, a, b);
+  return make<arith::CmpIOp>(arith::CmpIPredicate::slt, a, b);
+}
+
+Value ScalarBuilder::negate(Value condition) {
+  if (auto compare = condition.getDefiningOp<arith::CmpIOp>())
+    return make<arith::CmpIOp>(arith::invertPredicate(compare.getPredicate()),
+                               compare.getLhs(), compare.getRhs());
+  return make<arith::XOrIOp>(condition, boolean(true));
+}

@@ -1,0 +1,131 @@
+//===- Simplify.cpp - Fewer ways to spell one formula ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Afterwards every exponential is `exp2`, no reduction finds a position, and
+// reductions that could share a sweep share an index. Inside a reduction, a
+// division by a constant becomes a product, which may change the last bit,
+// unless the quotient is rounded or compared.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Mask.h"
+#include "raddle/Fuse/Passes.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_SIMPLIFY
+#include "raddle/Fuse/Passes.h.inc"
+
+/// The values that some op which `matches` is computed from.
+static DenseSet<Value> findInputs(func::FuncOp func,
+                                  function_ref<bool(Operation *)> matches) {
+  DenseSet<Value> inputs;
+  for (Operation &op : llvm::reverse(func.front()))
+    if (matches(&op) ||
+        (op.getNumResults() && inputs.contains(op.getResult(0))))
+      inputs.insert_range(op.getOperands());
+  return inputs;
+}
+
+/// Whether the last bit of an operand can change the result by a whole step.
+static bool isDiscontinuous(Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    return !std::isinf(getReal(compare.getRhs()).value_or(0));
+  return isa<math::FloorOp, math::CeilOp, math::RoundEvenOp, math::RoundOp,
+             arith::FPToSIOp, arith::RemFOp>(op);
+}
+
+static void multiplyByReciprocals(func::FuncOp func) {
+  DenseSet<Value> reduced = findInputs(func, llvm::IsaPred<alg::ReduceOp>);
+  DenseSet<Value> delicate = findInputs(func, isDiscontinuous);
+  for (arith::DivFOp div : collect<arith::DivFOp>(func)) {
+    std::optional<float> divisor = getReal(div.getRhs());
+    if (!divisor || !std::isnormal(1 / *divisor) || !reduced.contains(div) ||
+        delicate.contains(div))
+      continue;
+    ScalarBuilder b(div);
+    div.replaceAllUsesWith(b.mul(div.getLhs(), b.real(1 / *divisor)));
+  }
+}
+
+static void useBaseTwo(func::FuncOp func) {
+  for (math::ExpOp exp : collect<math::ExpOp>(func)) {
+    ScalarBuilder b(exp);
+    exp.replaceAllUsesWith(
+        b.exp2(b.mul(exp.getOperand(), b.real(std::numbers::log2e_v<float>))));
+  }
+}
+
+/// The position of an extreme is the least index at which it is reached.
+static void expandPosition(alg::ReduceOp op) {
+  ScalarBuilder b(op);
+  Value x = op.getValue(), index = op.getIndices().front();
+  Value extreme = b.make<alg::ReduceOp>(op.getKind() == alg::ReduceKind::ArgMax
+                                            ? alg::ReduceKind::Max
+                                            : alg::ReduceKind::Min,
+                                        x, index, op.getMask());
+  Mask reached(op.getMask());
+  if (x.getType().isF32())
+    reached.add(b.make<arith::OrIOp>(
+        b.make<arith::CmpFOp>(arith::CmpFPredicate::OEQ, x, extreme),
+        b.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, x, x)));
+  else
+    reached.add(b.make<arith::CmpIOp>(arith::CmpIPredicate::eq, x, extreme));
+  Value first = b.make<alg::ReduceOp>(alg::ReduceKind::Min, index, index,
+                                      reached.build(b));
+  op.replaceAllUsesWith(
+      b.select(b.less(first, b.integer(INT64_MAX)), first, b.integer(-1)));
+}
+
+/// The name of a bound index means nothing, so reductions that will be swept
+/// take the first index of their size.
+static void shareIndices(func::FuncOp func) {
+  alg::FreeIndices free;
+  alg::IndexSet whole = findWholeIndices(func, free);
+  DenseMap<Attribute, Value> bySize;
+  for (alg::ReduceOp op : collect<alg::ReduceOp>(func)) {
+    if (op.getIndices().size() > 1) {
+      whole.insert_range(op.getIndices());
+      continue;
+    }
+    Value own = op.getIndices().front();
+    if (whole.contains(own))
+      continue;
+    Value shared =
+        bySize.try_emplace(own.getDefiningOp<alg::IndexOp>().getSize(), own)
+            .first->second;
+    if (shared == own)
+      continue;
+    ScalarBuilder b(op);
+    op.replaceAllUsesWith(
+        b.remake(op, llvm::map_to_vector(op->getOperands(), [&](Value x) {
+                   return substitute(b, free, x, {{own, shared}});
+                 })));
+  }
+}
+
+namespace {
+struct Simplify : impl::SimplifyBase<Simplify> {
+  void runOnOperation() override {
+    func::FuncOp func = getOperation();
+    if (!needsFusion(func))
+      return;
+    cleanUp(func);
+    multiplyByReciprocals(func);
+    useBaseTwo(func);
+    for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
+      if (op.isArg())
+        expandPosition(op);
+    cleanUp(func);
+    shareIndices(func);
+    cleanUp(func);
+  }
+};
+} // namespace
+} // namespace raddle::fuse

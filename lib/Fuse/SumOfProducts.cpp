@@ -1,0 +1,301 @@
+//===- SumOfProducts.cpp - A sum's term, as factors -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SumOfProducts.h"
+
+#include "llvm/ADT/SetOperations.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::fuse;
+
+/// Repeated squaring doubles the factors at each level, so stop somewhere.
+static constexpr unsigned kDeepestFactor = 10;
+
+static bool is16Bit(Type type) { return type.isF16() || type.isBF16(); }
+
+/// The narrow value of which `value` is the widening, or null.
+static Value getNarrow(Value value) {
+  auto widen = value.getDefiningOp<arith::ExtFOp>();
+  return widen ? widen.getIn() : Value();
+}
+
+static bool isOnlyAFactor(Value value, bool multiplied, unsigned depth = 0) {
+  return llvm::all_of(value.getUsers(), [&](Operation *user) {
+    if (auto reduce = dyn_cast<alg::ReduceOp>(user))
+      return multiplied && reduce.getKind() == alg::ReduceKind::Sum;
+    bool multiplies = isa<arith::MulFOp>(user);
+    bool scales = isa<arith::NegFOp>(user) ||
+                  (isa<arith::DivFOp>(user) && user->getOperand(1) != value);
+    return (multiplies || scales) && depth < kDeepestFactor &&
+           isOnlyAFactor(user->getResult(0), multiplied || multiplies,
+                         depth + 1);
+  });
+}
+
+/// Adds the types of the 16-bit inputs and casts that `value` is computed from.
+static void findSourceTypes(Value value, DenseSet<Value> &seen,
+                            llvm::SmallSetVector<Type, 2> &types) {
+  Operation *op = value.getDefiningOp();
+  if (!op || !isa<FloatType>(value.getType()) || !seen.insert(value).second)
+    return;
+  if (is16Bit(value.getType())) {
+    types.insert(value.getType());
+    return;
+  }
+  for (Value operand : op->getOperands())
+    findSourceTypes(operand, seen, types);
+}
+
+SumOfProducts::SumOfProducts(alg::ReduceOp sum, alg::FreeIndices &free)
+    : sum(sum), free(&free) {
+  takeApart(/*crossCasts=*/true);
+  if (formMatrixProduct())
+    return;
+  // Off the tensor cores, a cast is kept.
+  takeApart(/*crossCasts=*/false);
+  if (formMatrixProduct())
+    return;
+  takeApart(/*crossCasts=*/false);
+  masks[Left].add(sum.getMask());
+}
+
+void SumOfProducts::takeApart(bool crossCasts) {
+  factors.clear();
+  steps.clear();
+  castTypes.clear();
+  masks = {};
+  operandType = {};
+  visit({sum.getValue()}, 0, crossCasts);
+}
+
+void SumOfProducts::visit(Factor factor, unsigned depth, bool crossCasts) {
+  auto descend = [&](Value operand, bool inverts = false) {
+    Factor inner = factor;
+    inner.value = operand;
+    inner.divides ^= inverts;
+    visit(inner, depth + 1, crossCasts);
+  };
+
+  factor.varies = free->dependsOn(factor.value, sum.getIndices().front());
+  Operation *op = factor.value.getDefiningOp();
+  if (factor.varies && depth < kDeepestFactor) {
+    if (isa<arith::MulFOp, arith::DivFOp, arith::NegFOp>(op)) {
+      bool divides = isa<arith::DivFOp>(op);
+      descend(op->getOperand(0));
+      descend(isa<arith::NegFOp>(op) ? ScalarBuilder(sum).real(-1)
+                                     : op->getOperand(1),
+              divides);
+      steps.push_back(divides ? Step::Divide : Step::Multiply);
+      return;
+    }
+    Value narrow = getNarrow(factor.value);
+    if (crossCasts && !factor.divides && narrow && is16Bit(narrow.getType()) &&
+        narrow.getDefiningOp<arith::TruncFOp>() && narrow.hasOneUse() &&
+        isOnlyAFactor(factor.value, /*multiplied=*/false)) {
+      castTypes.insert(narrow.getType());
+      factor.underCast = true;
+      return descend(narrow.getDefiningOp()->getOperand(0));
+    }
+  }
+  factors.push_back(factor);
+  steps.push_back(Step::Push);
+}
+
+Value SumOfProducts::multiply(
+    ScalarBuilder &b, function_ref<Value(const Factor &)> replace) const {
+  SmallVector<Value> stack;
+  const Factor *next = factors.begin();
+  for (Step step : steps) {
+    if (step == Step::Push) {
+      stack.push_back(replace(*next++));
+      continue;
+    }
+    Value right = stack.pop_back_val();
+    stack.back() = step == Step::Multiply ? b.mul(stack.back(), right)
+                                          : b.div(stack.back(), right);
+  }
+  return stack.back();
+}
+
+Value SumOfProducts::multiply(ScalarBuilder &b, Place place) const {
+  return multiply(b, [&](const Factor &factor) {
+    return factor.place == place ? factor.value : Value();
+  });
+}
+
+alg::IndexSet SumOfProducts::getIndices(Place side) const {
+  alg::IndexSet indices;
+  for (const Factor &factor : factors)
+    if (factor.varies && factor.place == side)
+      indices.set_union(free->get(factor.value));
+  return indices;
+}
+
+/// The one factor that varies on `side`, if it stands alone in the numerator.
+static Value getLoneFactor(ArrayRef<Factor> factors, Place side) {
+  auto own = llvm::filter_to_vector(factors, [&](const Factor &factor) {
+    return factor.varies && factor.place == side;
+  });
+  return own.size() == 1 && !own.front().divides ? own.front().value : Value();
+}
+
+Value SumOfProducts::getExactOperand(Place side) const {
+  Value lone = getLoneFactor(factors, side);
+  Value narrow = lone ? getNarrow(lone) : Value();
+  return narrow && is16Bit(narrow.getType()) ? narrow : Value();
+}
+
+bool SumOfProducts::formMatrixProduct() {
+  obstacle = {};
+  if (llvm::count_if(factors, [](const Factor &factor) {
+        return factor.varies && !factor.divides;
+      }) < 2)
+    return false;
+  if (!chooseSides() || !chooseOperandType())
+    return false;
+  for (Value condition : Mask(sum.getMask())) {
+    if (failed(addCondition(condition))) {
+      obstacle = "its mask depends on a row, a column and the summed index";
+      return false;
+    }
+  }
+  placeScales();
+  return true;
+}
+
+/// A matrix product has a column index that only the right side depends on, and
+/// a row index that only the left does. Of the ways to choose the column, takes
+/// the one that leaves most sides as they are in memory.
+bool SumOfProducts::chooseSides() {
+  auto assign = [&](Value column) {
+    for (Factor &factor : factors)
+      factor.place = !factor.varies                          ? Outside
+                     : free->dependsOn(factor.value, column) ? Right
+                                                             : Left;
+  };
+  Value best;
+  int bestScore = -1;
+  for (Value column : free->get(sum.getValue())) {
+    assign(column);
+    if (getIndices(Right).empty() ||
+        llvm::set_is_subset(getIndices(Left), getIndices(Right)))
+      continue;
+    int score =
+        (getExactOperand(Right) ? 2 : 0) + (getExactOperand(Left) ? 1 : 0);
+    if (score >= bestScore)
+      std::tie(best, bestScore) = std::pair(column, score);
+  }
+  if (!best) {
+    obstacle = "it is not a matrix product: each side needs an index that the "
+               "other does not have";
+    return false;
+  }
+  assign(best);
+  return true;
+}
+
+bool SumOfProducts::chooseOperandType() {
+  auto decline = [&](StringRef reason) {
+    obstacle = reason;
+    return false;
+  };
+  if (std::optional<Type> asked = sum.getOperandType()) {
+    if (!is16Bit(*asked))
+      return decline("its `operands` type is not f16 or bf16, so it is "
+                     "computed in f32");
+    operandType = *asked;
+    return true;
+  }
+
+  llvm::SmallSetVector<Type, 2> types = castTypes;
+  bool bothFp8 = true;
+  for (Place side : {Left, Right}) {
+    if (Value exact = getExactOperand(side))
+      types.insert(exact.getType());
+    Value lone = getLoneFactor(factors, side);
+    if (lone && lone.getDefiningOp<alg::ReadOp>() && castTypes.empty())
+      return decline("a factor is an f32 input, and no `operands` type allows "
+                     "rounding it");
+    bothFp8 &= lone && getNarrow(lone) && !getExactOperand(side);
+  }
+  // bf16 holds every fp8 value exactly.
+  if (types.empty() && bothFp8)
+    types.insert(BFloat16Type::get(sum.getContext()));
+  if (types.empty()) {
+    std::array<llvm::SmallSetVector<Type, 2>, 2> sources;
+    std::array<DenseSet<Value>, 2> seen;
+    for (const Factor &factor : factors)
+      if (factor.varies)
+        findSourceTypes(factor.value, seen[factor.place],
+                        sources[factor.place]);
+    if (sources[Left].empty() || sources[Right].empty())
+      return decline("its factors do not both come from 16-bit values");
+    types = sources[Left];
+    types.set_union(sources[Right]);
+  }
+  if (types.size() > 1)
+    return decline("its factors have different 16-bit types");
+  operandType = types.front();
+  return true;
+}
+
+/// Scales multiply the accumulator. But f16 has little range, so a scale that
+/// may be what keeps a computed side within it stays there.
+void SumOfProducts::placeScales() {
+  if (!operandType.isF16())
+    return;
+  for (Factor &factor : factors) {
+    alg::IndexSet indices = free->get(factor.value);
+    if (factor.varies || (indices.empty() && !factor.underCast))
+      continue;
+    for (Place side : {Right, Left})
+      if (!getExactOperand(side) &&
+          llvm::set_is_subset(indices, getIndices(side)))
+        factor.place = side;
+  }
+}
+
+LogicalResult SumOfProducts::addCondition(Value condition) {
+  if (!operandType) {
+    masks[Left].insert(condition);
+    return success();
+  }
+  alg::IndexSet left = getIndices(Left), right = getIndices(Right);
+  bool onRows = false, onColumns = false;
+  for (Value index : free->get(condition)) {
+    onRows |= !right.contains(index);
+    onColumns |= right.contains(index) && !left.contains(index);
+  }
+  if (onRows && onColumns) {
+    masks[Outside].insert(condition);
+    return failure(free->dependsOn(condition, sum.getIndices().front()));
+  }
+  if (!onColumns)
+    masks[Left].insert(condition);
+  if (!onRows)
+    masks[Right].insert(condition);
+  return success();
+}
+
+void SumOfProducts::reportObstacle() const {
+  if (!obstacle.empty())
+    report(sum, "off tensor cores", obstacle);
+}
+
+Value fuse::roundTo(ScalarBuilder &b, Value value, Type type) {
+  Value narrow = getNarrow(value);
+  if (narrow && narrow.getType() == type)
+    return narrow;
+  return b.make<arith::TruncFOp>(type, value);
+}
+
+Value fuse::guardScale(ScalarBuilder &b, Value scale,
+                       function_ref<Value()> hasTerms) {
+  if (!scale || std::isfinite(getReal(scale).value_or(kInfinity)))
+    return scale;
+  return b.select(hasTerms(), scale, b.real(0));
+}

@@ -1,0 +1,86 @@
+//===- SumOfProducts.h - A sum's term, as factors ---------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_FUSE_SUMOFPRODUCTS_H
+#define RADDLE_FUSE_SUMOFPRODUCTS_H
+
+#include "Mask.h"
+
+#include <array>
+
+namespace raddle::fuse {
+
+/// Where a factor goes: into one side of a matrix product, or onto the finished
+/// sum. Off the tensor cores, the whole term is the left side.
+enum Place : uint8_t { Left, Right, Outside };
+
+struct Factor {
+  mlir::Value value;
+  /// Whether it depends on the summed index.
+  bool varies = false;
+  bool divides = false;
+  bool underCast = false;
+  Place place = Left;
+};
+
+/// Takes the term of a sum of floats apart, and decides whether and how it is a
+/// matrix product on the tensor cores.
+class SumOfProducts {
+public:
+  SumOfProducts(alg::ReduceOp sum, alg::FreeIndices &free);
+
+  /// Multiplies the factors in their written order, after `replace` has given
+  /// each a value, or null to leave it out. Null stands for 1.
+  mlir::Value
+  multiply(ScalarBuilder &b,
+           llvm::function_ref<mlir::Value(const Factor &)> replace) const;
+  /// The product of the factors at `place`.
+  mlir::Value multiply(ScalarBuilder &b, Place place) const;
+
+  /// The 16-bit value that is all that varies on `side`, or null.
+  mlir::Value getExactOperand(Place side) const;
+  /// Adds `condition` to the mask of every place that can hold it. Fails if it
+  /// ties the two sides of a matrix product together.
+  mlir::LogicalResult addCondition(mlir::Value condition);
+
+  /// Notes in the report a product that stays off the tensor cores.
+  void reportObstacle() const;
+
+  llvm::SmallVector<Factor> factors;
+  std::array<Mask, 3> masks;
+  /// What the tensor cores multiply, or null if they are not used.
+  mlir::Type operandType;
+
+private:
+  enum class Step : uint8_t { Push, Multiply, Divide };
+
+  void takeApart(bool crossCasts);
+  void visit(Factor factor, unsigned depth, bool crossCasts);
+  bool formMatrixProduct();
+  bool chooseSides();
+  bool chooseOperandType();
+  void placeScales();
+  alg::IndexSet getIndices(Place side) const;
+
+  alg::ReduceOp sum;
+  alg::FreeIndices *free;
+  /// The term in postfix order; each `Push` takes the next factor.
+  llvm::SmallVector<Step> steps;
+  llvm::SmallSetVector<mlir::Type, 2> castTypes;
+  llvm::StringRef obstacle;
+};
+
+/// An f32 value as an operand of type `type`.
+mlir::Value roundTo(ScalarBuilder &b, mlir::Value value, mlir::Type type);
+
+/// `scale`, or 0 when the sum that it multiplies has no terms: an empty sum is
+/// 0 even if the scale is infinite or NaN.
+mlir::Value guardScale(ScalarBuilder &b, mlir::Value scale,
+                       llvm::function_ref<mlir::Value()> hasTerms);
+
+} // namespace raddle::fuse
+
+#endif // RADDLE_FUSE_SUMOFPRODUCTS_H

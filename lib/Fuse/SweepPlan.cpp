@@ -1,0 +1,241 @@
+//===- SweepPlan.cpp - What one sweep accumulates -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "SweepPlan.h"
+
+#include "SumOfProducts.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::fuse;
+
+Value SweepPlan::add(ScalarBuilder &b, Accumulator wanted) {
+  auto same = [](const Operand &x, const Operand &y) {
+    return x.value == y.value && x.mask.equals(y.mask);
+  };
+  for (const Accumulator &own : accumulators)
+    if (own.kind == wanted.kind && own.operandType == wanted.operandType &&
+        same(own.term, wanted.term) && same(own.other, wanted.other))
+      return own.placeholder;
+
+  Mask mask = wanted.term.mask;
+  mask.set_union(wanted.other.mask);
+  Value term = b.mul(wanted.term.value, wanted.other.value);
+  wanted.placeholder =
+      alg::ReduceOp::create(b, wanted.kind, term, index, mask.build(b));
+  return accumulators.emplace_back(std::move(wanted)).placeholder;
+}
+
+SweepPlan::Weight SweepPlan::add(ScalarBuilder &b,
+                                 std::shared_ptr<Anchor> anchor,
+                                 const Mask &mask) {
+  Value extreme =
+      add(b, {anchor->getKind(), {anchor->watch(b, anchor->x), mask}});
+  for (const Weight &own : weights)
+    if (own.extreme == extreme && own.anchor->absorb(*anchor))
+      return own;
+  SmallVector<Value> inputs = {anchor->x, extreme};
+  if (Value slope = anchor->getSlope())
+    inputs.push_back(slope);
+  weights.push_back({std::move(anchor), extreme, b.unknown(inputs)});
+  return weights.back();
+}
+
+static Value combine(ScalarBuilder &b, alg::ReduceKind kind, Value x, Value y) {
+  bool isFloat = x.getType().isF32();
+  if (kind == alg::ReduceKind::Sum)
+    return isFloat ? b.make<arith::AddFOp>(x, y) : b.make<arith::AddIOp>(x, y);
+  if (kind == alg::ReduceKind::Max)
+    return isFloat ? b.make<arith::MaximumFOp>(x, y)
+                   : b.make<arith::MaxSIOp>(x, y);
+  return isFloat ? b.make<arith::MinimumFOp>(x, y)
+                 : b.make<arith::MinSIOp>(x, y);
+}
+
+namespace {
+
+class SweepBuilder {
+public:
+  SweepBuilder(const SweepPlan &plan, ScalarBuilder &b, alg::FreeIndices &free)
+      : plan(plan), b(b), free(free) {}
+
+  alg::SweepOp build() {
+    // The conditions that all terms share let the tiler skip blocks. One that
+    // needs a reduction would compute it twice, so it stays in the body.
+    shared = plan.accumulators.front().term.mask;
+    shared.remove_if([&](Value part) {
+      DenseSet<Value> seen;
+      return needsReduction(part, seen) ||
+             llvm::any_of(plan.accumulators, [&](const auto &accumulator) {
+               return !accumulator.term.mask.contains(part);
+             });
+    });
+
+    SmallVector<Value> inits;
+    for (const SweepPlan::Accumulator &accumulator : plan.accumulators)
+      inits.push_back(
+          getIdentity(b, accumulator.kind, accumulator.term.value.getType()));
+    for (const SweepPlan::Weight &weight : plan.weights)
+      inits.push_back(weight.anchor->locate(b, inits[getState(weight)]).level);
+    size = getSize(b, plan.index);
+    sweep = alg::SweepOp::create(b, plan.index, shared.build(b), inits);
+
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(sweep.getBody());
+    // An anchor's extreme comes before every sum that uses its weight.
+    SmallVector<Value> next(inits.size());
+    for (auto [state, accumulator] : llvm::enumerate(plan.accumulators)) {
+      b.setLoc(accumulator.placeholder.getLoc());
+      next[state] = advance(accumulator, sweep.getStates()[state]);
+      for (auto [n, weight] : llvm::enumerate(plan.weights)) {
+        size_t level = plan.accumulators.size() + n;
+        if (getState(weight) == state)
+          next[level] = move(weight, next[state], sweep.getStates()[level]);
+      }
+    }
+    alg::YieldOp::create(b, next);
+    return sweep;
+  }
+
+private:
+  size_t getState(const SweepPlan::Weight &weight) const {
+    return llvm::find_if(plan.accumulators,
+                         [&](const SweepPlan::Accumulator &accumulator) {
+                           return accumulator.placeholder == weight.extreme;
+                         }) -
+           plan.accumulators.begin();
+  }
+
+  bool needsReduction(Value value, DenseSet<Value> &seen) {
+    if (!free.dependsOn(value, plan.index) || !seen.insert(value).second)
+      return false;
+    Operation *op = value.getDefiningOp();
+    return isa<alg::ReduceOp, alg::ContractOp>(op) ||
+           llvm::any_of(op->getOperands(),
+                        [&](Value x) { return needsReduction(x, seen); });
+  }
+
+  /// Whether `value` is 0 beyond the end of the index, since its reads are.
+  bool vanishesOutOfRange(Value value) {
+    if (auto known = vanishes.find(value); known != vanishes.end())
+      return known->second;
+    Operation *op = value.getDefiningOp();
+    bool result = false;
+    if (auto read = dyn_cast_if_present<alg::ReadOp>(op)) {
+      auto tensor = cast<BlockArgument>(read.getTensor());
+      auto shape =
+          op->getParentOfType<func::FuncOp>().getArgAttrOfType<ArrayAttr>(
+              tensor.getArgNumber(), alg::kShapeAttr);
+      Attribute extent = plan.index.getDefiningOp<alg::IndexOp>().getSize();
+      for (auto [axis, subscript] : llvm::enumerate(read.getSubscripts()))
+        result |= shape && subscript == plan.index && shape[axis] == extent;
+    } else if (isa_and_present<arith::ExtFOp, arith::TruncFOp, arith::MulFOp,
+                               arith::AddFOp, arith::SubFOp, arith::NegFOp,
+                               arith::SIToFPOp, math::AbsFOp>(op)) {
+      result = llvm::all_of(op->getOperands(),
+                            [&](Value x) { return vanishesOutOfRange(x); });
+    }
+    return vanishes[value] = result;
+  }
+
+  /// `value`, with all of it that depends on the index computed in the body.
+  Value inBody(Value value) {
+    if (Value known = copies.lookup(value))
+      return known;
+    if (value == plan.index || !free.dependsOn(value, plan.index))
+      return value;
+    Operation *op = value.getDefiningOp();
+    Value copy =
+        b.remake(op, llvm::map_to_vector(op->getOperands(),
+                                         [&](Value x) { return inBody(x); }));
+    return copies[value] = copy;
+  }
+
+  Mask inBody(const Mask &mask) {
+    Mask copy;
+    for (Value part : mask)
+      copy.insert(inBody(part));
+    return copy;
+  }
+
+  /// `value` for the terms that are in range and kept, else `identity`.
+  Value keep(Value value, const Mask &mask, Value identity) {
+    if (mask.includes(shared))
+      return b.select(
+          sweep.getKept(),
+          inBody(mask.without(shared)).apply(b, inBody(value), identity),
+          identity);
+    Mask own = inBody(mask);
+    own.insert(b.less(plan.index, size));
+    return own.apply(b, inBody(value), identity);
+  }
+
+  Value reduceBlock(const SweepPlan::Accumulator &accumulator) {
+    const auto &[kind, term, other, operandType, weights, placeholder] =
+        accumulator;
+    Value identity = getIdentity(b, kind, term.value.getType());
+    bool vanishes = kind == alg::ReduceKind::Sum && term.mask.empty() &&
+                    other.mask.empty() && vanishesOutOfRange(term.value) &&
+                    (!other.value || vanishesOutOfRange(other.value));
+    auto getOperand = [&](const SweepPlan::Operand &operand) {
+      return vanishes || operand.masksItself
+                 ? inBody(operand.value)
+                 : keep(operand.value, operand.mask, identity);
+    };
+    Value left = getOperand(term);
+    if (!other.value)
+      return b.make<alg::ReduceOp>(kind, left, plan.index);
+
+    left = roundTo(b, left, operandType);
+    // The tiler zeroes what no term keeps of an operand that is a plain read.
+    Value right = roundTo(b, inBody(other.value), operandType);
+    if (!right.getDefiningOp<alg::ReadOp>() || !shared.includes(other.mask))
+      right = roundTo(b, getOperand(other), operandType);
+    return b.make<alg::ContractOp>(left, right, plan.index);
+  }
+
+  Value advance(const SweepPlan::Accumulator &accumulator, Value old) {
+    Value part = reduceBlock(accumulator);
+    Value repair;
+    for (Value weight : accumulator.weights)
+      repair = b.mul(repair, repairs.lookup(weight));
+    return combine(b, accumulator.kind, b.mul(old, repair), part);
+  }
+
+  /// Moves an anchor to `extreme`, and returns its new level. The level is a
+  /// state only to save computing it twice.
+  Value move(const SweepPlan::Weight &weight, Value extreme, Value oldLevel) {
+    const Anchor &anchor = *weight.anchor;
+    size_t state = getState(weight);
+    Anchor::Position from = anchor.locate(b, sweep.getStates()[state]);
+    from.level = oldLevel;
+    Anchor::Position to = anchor.locate(b, extreme);
+    repairs[weight.placeholder] = anchor.repair(b, from, to);
+
+    Value x = anchor.weighsIdentityAsZero()
+                  ? keep(anchor.x, plan.accumulators[state].term.mask,
+                         getIdentity(b, anchor.getKind(), b.getF32Type()))
+                  : inBody(anchor.x);
+    copies[weight.placeholder] = anchor.weigh(b, x, to);
+    return to.level;
+  }
+
+  const SweepPlan &plan;
+  ScalarBuilder &b;
+  alg::FreeIndices &free;
+  alg::SweepOp sweep;
+  Mask shared;
+  Value size;
+  DenseMap<Value, Value> copies, repairs;
+  DenseMap<Value, bool> vanishes;
+};
+
+} // namespace
+
+alg::SweepOp SweepPlan::build(ScalarBuilder &b, alg::FreeIndices &free) const {
+  b.setLoc(accumulators.back().placeholder.getLoc());
+  return SweepBuilder(*this, b, free).build();
+}

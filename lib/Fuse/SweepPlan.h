@@ -1,0 +1,61 @@
+//===- SweepPlan.h - What one sweep accumulates -----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_FUSE_SWEEPPLAN_H
+#define RADDLE_FUSE_SWEEPPLAN_H
+
+#include "Mask.h"
+#include "raddle/Fuse/Anchor.h"
+
+namespace raddle::fuse {
+
+/// The reductions that share one pass over an index. Until the sweep is built,
+/// placeholder ops stand for its results and for its anchors' weights.
+struct SweepPlan {
+  struct Operand {
+    mlir::Value value;
+    Mask mask;
+    /// Whether it is already the identity for a removed term.
+    bool masksItself = false;
+  };
+
+  struct Accumulator {
+    alg::ReduceKind kind;
+    Operand term;
+    /// For a matrix product: the other operand, and the type of both.
+    Operand other;
+    mlir::Type operandType;
+    /// The weights in the operands, once for each time they occur.
+    llvm::SmallVector<mlir::Value, 1> weights;
+    mlir::Value placeholder;
+  };
+
+  struct Weight {
+    std::shared_ptr<Anchor> anchor;
+    /// The placeholder of the accumulator that the anchor follows.
+    mlir::Value extreme;
+    mlir::Value placeholder;
+  };
+
+  /// Returns the placeholder of `wanted`, which it adds unless it has it.
+  mlir::Value add(ScalarBuilder &b, Accumulator wanted);
+  /// Likewise for an anchor that follows the terms which `mask` keeps.
+  Weight add(ScalarBuilder &b, std::shared_ptr<Anchor> anchor,
+             const Mask &mask);
+
+  /// Builds the sweep, with one result for each accumulator and then some.
+  alg::SweepOp build(ScalarBuilder &b, alg::FreeIndices &free) const;
+
+  mlir::Value index;
+  /// Everything that the sweep reads comes from sweeps of lower rank.
+  unsigned rank = 0;
+  llvm::SmallVector<Accumulator, 0> accumulators;
+  llvm::SmallVector<Weight, 1> weights;
+};
+
+} // namespace raddle::fuse
+
+#endif // RADDLE_FUSE_SWEEPPLAN_H
