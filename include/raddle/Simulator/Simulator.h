@@ -115,7 +115,7 @@ struct LaunchOptions {
   /// Picks the interleaving of warps and asynchronous operations.
   uint64_t seed = 0;
   /// A warp that executes more instructions than this is taken to be stuck.
-  uint64_t maxWarpSteps = 50'000'000;
+  uint64_t maxWarpSteps = 20'000'000;
   /// If set, receives every instruction that block 0 executes, in order.
   std::vector<TraceEntry> *trace = nullptr;
 };

@@ -1,0 +1,124 @@
+//===- Barriers.h - The objects that warps wait on --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Besides counting, each barrier checks that no other legal interleaving would
+// have put an arrival or a wait in a different phase.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_LIB_SIMULATOR_BARRIERS_H
+#define RADDLE_LIB_SIMULATOR_BARRIERS_H
+
+#include "Clock.h"
+
+#include <string>
+
+namespace raddle::sim {
+
+/// Counts arrivals and copied bytes, in phases: an mbarrier.
+class PhaseBarrier {
+public:
+  PhaseBarrier(Agent agent, uint32_t address)
+      : agent(agent), address(address) {}
+
+  bool isLive() const { return expected != 0; }
+  uint32_t getPhase() const { return completed - first; }
+  /// The end of the current phase.
+  Event getCompletion() const { return {agent, completed + 1}; }
+
+  void initialize(uint32_t count);
+  void invalidate(const Timeline &by);
+  void arrive(Timeline &by, uint32_t count);
+  void expectBytes(const Timeline &by, uint32_t count);
+  void startCopy(Timeline &by, uint32_t line);
+  void finishCopy(uint32_t count);
+
+  bool wouldPass(bool parity) const { return getPhase() % 2 != parity; }
+  /// Ends a wait that passes.
+  void pass(Timeline &by, uint32_t line);
+
+  void checkCopiesAwaited(const Clock &known, std::string_view before) const;
+  std::string describe() const;
+
+private:
+  struct Waiter {
+    Event event;
+    uint32_t line;
+  };
+
+  std::string getName() const;
+  void checkPhaseIsKnown(const Timeline &by) const;
+  void addBytes(int64_t count);
+  void advanceIfComplete();
+
+  Agent agent;
+  uint32_t address;
+  uint32_t expected = 0, pending = 0;
+  int64_t bytes = 0;
+  /// Phases are numbered on through invalidation, as an agent's time must be.
+  uint32_t completed = 0, first = 0;
+  Knowledge gathering, released;
+  /// Those who passed during the current phase.
+  std::vector<Waiter> waiters;
+  unsigned copiesInFlight = 0;
+  Event lastCopy;
+  uint32_t lastCopyLine = 0;
+};
+
+/// Lets go of its waiters once enough warps have arrived: a named barrier.
+class CountingBarrier {
+public:
+  /// As a count: all warps that have not exited.
+  static constexpr unsigned everyWarp = 0;
+
+  explicit CountingBarrier(Agent agent) : agent(agent) {}
+
+  /// Returns the event that ends the round. A warp that `waits` acquires the
+  /// knowledge of all arrivers then.
+  Event arrive(Timeline &by, unsigned warps, bool waits);
+  void releaseIfComplete(unsigned liveWarps);
+  std::string describe() const;
+
+private:
+  Agent agent;
+  uint32_t rounds = 0;
+  unsigned expected = 0;
+  std::vector<Agent> arrived;
+  std::vector<Timeline *> waiters;
+  Knowledge gathering;
+};
+
+/// Asynchronous operations that are committed in groups and awaited in order.
+class GroupQueue {
+public:
+  explicit GroupQueue(Agent agent) : agent(agent) {}
+
+  /// Adds an operation to the open group, and returns that group's completion.
+  Event issue(uint32_t line) {
+    lastLine = line;
+    newest = committed + 1;
+    return {agent, newest};
+  }
+  void commit() { ++committed; }
+  /// Waits for all but the newest `allowed` committed groups.
+  void wait(Timeline &by, uint64_t allowed) {
+    if (committed > allowed)
+      retired = std::max(retired, uint32_t(committed - allowed));
+    by.learn({agent, retired});
+  }
+
+  bool isInFlight(uint32_t group) const { return group > retired; }
+  bool isCommitted(uint32_t group) const { return group <= committed; }
+  void checkDrained(std::string_view what) const;
+
+private:
+  Agent agent;
+  uint32_t committed = 0, retired = 0, newest = 0, lastLine = 0;
+};
+
+} // namespace raddle::sim
+
+#endif // RADDLE_LIB_SIMULATOR_BARRIERS_H

@@ -1,0 +1,31 @@
+add_library(RaddleSimulator STATIC
+  Barriers.cpp
+  Bindings.cpp
+  Float.cpp
+  Memory.cpp
+  RaceDetector.cpp
+  Scheduler.cpp
+  Simulator.cpp
+  TensorCore.cpp
+  TensorMap.cpp
+  PTX/Block.cpp
+  PTX/Control.cpp
+  PTX/Conversion.cpp
+  PTX/Copy.cpp
+  PTX/Decoder.cpp
+  PTX/Floating.cpp
+  PTX/Integer.cpp
+  PTX/Joins.cpp
+  PTX/Lexer.cpp
+  PTX/LoadStore.cpp
+  PTX/Move.cpp
+  PTX/Parser.cpp
+  PTX/Synchronization.cpp
+  PTX/Warp.cpp
+  PTX/WarpState.cpp
+  PTX/Wgmma.cpp)
+target_include_directories(RaddleSimulator
+  PUBLIC ${PROJECT_SOURCE_DIR}/include
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+# Simulated results must not depend on the host's instruction set.
+target_compile_options(RaddleSimulator PRIVATE -ffp-contract=off)

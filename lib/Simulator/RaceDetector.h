@@ -1,0 +1,95 @@
+//===- RaceDetector.h - Finds unordered accesses ----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_LIB_SIMULATOR_RACEDETECTOR_H
+#define RADDLE_LIB_SIMULATOR_RACEDETECTOR_H
+
+#include "Clock.h"
+
+#include <memory>
+#include <unordered_map>
+
+namespace raddle::sim {
+
+/// Stands for a lane when a warp acts as one.
+constexpr uint64_t wholeWarp = 0;
+
+enum class Proxy : uint8_t {
+  Generic,
+  /// The path of TMA and wgmma. Sees generic writes only after a proxy fence.
+  Async,
+  /// Needs no proxy fence on either side.
+  Neutral,
+  /// As Neutral, and the only way to touch the bytes of a live barrier.
+  Barrier,
+};
+
+/// Who touches memory, and when the touch is over.
+struct Accessor {
+  const Timeline *issuer;
+  Event completion;
+  uint64_t block;
+  /// One bit, or wholeWarp.
+  uint64_t lane;
+  uint32_t line;
+  Proxy proxy;
+};
+
+enum class AccessKind : uint8_t {
+  Read,
+  Write,
+  /// A write that leaves the bytes as they were. Two threads may store the same
+  /// value without synchronising.
+  Rewrite,
+  Atomic,
+  BarrierInit,
+};
+
+/// Remembers, for every byte, the accesses that later ones must be ordered
+/// after. A race is reported whichever access ran first.
+class RaceDetector {
+public:
+  explicit RaceDetector(Region region) : region(region) {}
+
+  void access(uint64_t address, uint64_t size, AccessKind kind,
+              const Accessor &by);
+
+private:
+  static constexpr uint64_t cellBytes = 16;
+  static constexpr uint64_t pageCells = 256;
+
+  struct Record {
+    uint64_t block;
+    uint64_t lanes;
+    Event completion;
+    uint32_t line;
+    uint16_t bytes;
+    uint8_t warp;
+    AccessKind kind : 4;
+    Proxy proxy : 4;
+  };
+  using Cell = std::vector<Record>;
+  using Page = std::array<Cell, pageCells>;
+
+  Cell &getCell(uint64_t index);
+  static bool isOrdered(const Record &earlier, const Accessor &by);
+  /// Returns the kind under which the access is to be remembered.
+  AccessKind check(const Cell &cell, uint64_t address, uint16_t bytes,
+                   AccessKind kind, const Accessor &by) const;
+  static void remember(Cell &cell, uint16_t bytes, AccessKind kind,
+                       const Accessor &by);
+  std::string describe(const Record &earlier, uint64_t address,
+                       const Accessor &by) const;
+
+  Region region;
+  std::unordered_map<uint64_t, std::unique_ptr<Page>> pages;
+  uint64_t lastPageIndex = 0;
+  Page *lastPage = nullptr;
+};
+
+} // namespace raddle::sim
+
+#endif // RADDLE_LIB_SIMULATOR_RACEDETECTOR_H

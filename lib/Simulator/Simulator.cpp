@@ -1,0 +1,105 @@
+//===- Simulator.cpp - Modules and launches -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Simulator/Simulator.h"
+
+#include "PTX/Block.h"
+#include "PTX/Syntax.h"
+
+using namespace raddle::sim;
+
+const char *raddle::sim::getName(FaultKind kind) {
+  constexpr std::array names = {"race",       "deadlock",      "out-of-bounds",
+                                "misaligned", "uninitialized", "protocol",
+                                "unsupported"};
+  return names[size_t(kind)];
+}
+
+struct Module::Impl {
+  const ptx::Kernel &get(std::string_view entry) const {
+    auto found = std::ranges::find(kernels, entry, &ptx::Kernel::name);
+    if (found != kernels.end())
+      return *found;
+    std::string names;
+    for (const ptx::Kernel &kernel : kernels)
+      names += concat(names.empty() ? "" : ", ", kernel.name);
+    fail(FaultKind::Protocol, "the module has no entry named ", entry,
+         "; it has ", names.empty() ? "none" : names);
+  }
+
+  std::vector<ptx::Kernel> kernels;
+};
+
+Module::Module(std::string_view ptx)
+    : impl(std::make_shared<Impl>(Impl{ptx::parseModule(ptx)})) {}
+
+bool Module::hasEntry(std::string_view entry) const {
+  return std::ranges::count(impl->kernels, entry, &ptx::Kernel::name);
+}
+
+const std::vector<Parameter> &
+Module::getParameters(std::string_view entry) const {
+  return impl->get(entry).parameters;
+}
+
+using Dimensions = std::array<uint32_t, 3>;
+
+static std::string toString(Dimensions sizes) {
+  return concat("(", sizes[0], ", ", sizes[1], ", ", sizes[2], ")");
+}
+
+static uint64_t getVolume(Dimensions sizes) {
+  return uint64_t(sizes[0]) * sizes[1] * sizes[2];
+}
+
+static void checkDimensions(const char *what, Dimensions sizes,
+                            Dimensions limits) {
+  for (size_t axis = 0; axis < sizes.size(); ++axis)
+    if (sizes[axis] < 1 || sizes[axis] > limits[axis])
+      fail(FaultKind::Protocol, "the ", what, " ", toString(sizes),
+           " must lie between (1, 1, 1) and ", toString(limits));
+}
+
+/// What the driver of an sm_90 GPU would refuse.
+static void checkLaunch(const ptx::Kernel &kernel,
+                        const LaunchOptions &launch) {
+  using enum FaultKind;
+  constexpr uint64_t maxSharedBytes = 227 << 10;
+  checkDimensions("grid", launch.grid, {0x7FFFFFFF, 65535, 65535});
+  checkDimensions("block", launch.block, {1024, 1024, 64});
+  if (getVolume(launch.cluster) != 1)
+    fail(Unsupported, "clusters of more than one block are not simulated");
+
+  uint64_t threads = getVolume(launch.block);
+  uint32_t maxThreads = std::min(kernel.maxThreads.value_or(1024), 1024U);
+  if (threads > maxThreads)
+    fail(Protocol, "a block of ", threads, " threads exceeds the limit of ",
+         maxThreads);
+  if (kernel.requiredBlock && launch.block != *kernel.requiredBlock)
+    fail(Protocol, "the block is ", toString(launch.block),
+         ", but .reqntid demands ", toString(*kernel.requiredBlock));
+
+  uint64_t sharedBytes =
+      uint64_t(kernel.dynamicSharedBase - ptx::sharedBase) + launch.sharedBytes;
+  if (sharedBytes > maxSharedBytes)
+    fail(Protocol, sharedBytes, " bytes of shared memory exceed the limit of ",
+         maxSharedBytes);
+  if (launch.parameters.size() < kernel.parameterBytes)
+    fail(Protocol, "the parameters take ", kernel.parameterBytes,
+         " bytes, but ", launch.parameters.size(), " are given");
+}
+
+void Module::launch(std::string_view entry,
+                    const LaunchOptions &options) const {
+  const ptx::Kernel &kernel = impl->get(entry);
+  ptx::locateFaults([&] { return kernel.name; },
+                    [&] { checkLaunch(kernel, options); });
+  GlobalMemory global(options.buffers);
+  for (uint64_t index = 0; index < getVolume(options.grid); ++index)
+    ptx::locateFaults(
+        [&] { return concat(kernel.name, ", block ", index); },
+        [&] { ptx::Block(kernel, options, global, index).run(); });
+}
