@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "raddle/Fuse/Anchor.h"
+#include "Anchor.h"
 
 #include "Evaluate.h"
 
@@ -41,7 +41,11 @@ public:
       at.centre = b.atLeast(at.centre, -kLargest);
     if (!rises() || !offsetCancels)
       at.centre = b.atMost(at.centre, kLargest);
-    at.slope = fixed ? b.real(*fixed) : slope;
+    // An infinite or NaN slope shows in the exponent at the extreme. In the
+    // sweep it would only spoil an empty sum.
+    at.slope =
+        fixed ? b.real(*fixed)
+              : b.select(b.less(slope, b.real(kInfinity)), slope, b.real(1));
     at.level = at.centre;
     if (!usesFma())
       return at;

@@ -9,8 +9,8 @@
 
 #include "Alg/AlgOps.h"
 #include "Alg/FreeIndices.h"
+#include "ScalarBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "raddle/Fuse/ScalarBuilder.h"
 
 namespace raddle::fuse {
 

@@ -49,7 +49,8 @@ static Value liftFromSum(ScalarBuilder &b, Value term, Mask &mask,
     if (Value kept = liftSelect(b, select, mask, isZero))
       result = liftFromSum(b, kept, mask, done);
   } else if (isa_and_present<arith::MulFOp, arith::DivFOp, arith::NegFOp,
-                             arith::ExtFOp, arith::TruncFOp>(op)) {
+                             arith::MulIOp, arith::ExtFOp, arith::TruncFOp,
+                             arith::SIToFPOp>(op)) {
     SmallVector<Value> operands = op->getOperands();
     for (Value &operand :
          MutableArrayRef(operands).take_front(isa<arith::DivFOp>(op) ? 1 : 2))

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "raddle/Fuse/Prover.h"
+#include "Prover.h"
 
 #include "Evaluate.h"
 #include "Formula.h"
@@ -172,6 +172,7 @@ bool fuse::proveEqual(Value a, Value b, ArrayRef<Value> atoms,
   return solver.check() == z3::unsat;
 }
 
+/// A repair is a factor, built without x, so it distributes over the sum.
 static llvm::Error proveRepair(ScalarBuilder &b, const Anchor &anchor) {
   Anchor::Position from = anchor.locateAnywhere(b, b.unknown());
   Anchor::Position to = anchor.locateAnywhere(b, b.unknown());
@@ -180,8 +181,6 @@ static llvm::Error proveRepair(ScalarBuilder &b, const Anchor &anchor) {
                   anchor.weigh(b, x, to)))
     return llvm::createStringError(
         "Z3 did not prove that the repair turns an old weight into a new one");
-  // It multiplies a whole sum, which is right only if it is the same for all
-  // terms. That holds since it is built without x.
   return llvm::Error::success();
 }
 

@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "raddle/Fuse/ScalarBuilder.h"
+#include "ScalarBuilder.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -29,9 +29,12 @@ Value ScalarBuilder::fold(Operation *op) {
 }
 
 Value ScalarBuilder::reuse(Operation *op) {
-  if (op->getNumOperands() == 0)
-    return op->getResult(0);
-  for (Operation *other : op->getOperand(0).getUsers()) {
+  SmallVector<Operation *> candidates =
+      op->getNumOperands() == 0
+          ? llvm::to_vector_of<Operation *>(
+                llvm::make_pointer_range(*op->getBlock()))
+          : llvm::to_vector_of<Operation *>(op->getOperand(0).getUsers());
+  for (Operation *other : candidates) {
     if (other->getBlock() == op->getBlock() && other->isBeforeInBlock(op) &&
         OperationEquivalence::isEquivalentTo(
             op, other, OperationEquivalence::exactValueMatch, nullptr,

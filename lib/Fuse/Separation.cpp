@@ -7,7 +7,7 @@
 #include "Separation.h"
 
 #include "Evaluate.h"
-#include "raddle/Fuse/Prover.h"
+#include "Prover.h"
 
 using namespace mlir;
 using namespace raddle;

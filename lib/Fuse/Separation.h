@@ -7,8 +7,8 @@
 #ifndef RADDLE_FUSE_SEPARATION_H
 #define RADDLE_FUSE_SEPARATION_H
 
+#include "Anchor.h"
 #include "SumOfProducts.h"
-#include "raddle/Fuse/Anchor.h"
 #include "llvm/Support/Error.h"
 
 namespace raddle::fuse {

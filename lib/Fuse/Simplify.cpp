@@ -54,6 +54,14 @@ static void multiplyByReciprocals(func::FuncOp func) {
   }
 }
 
+/// Upstream folds every other function of a constant.
+static void foldReciprocalRoots(func::FuncOp func) {
+  for (math::RsqrtOp root : collect<math::RsqrtOp>(func))
+    if (std::optional<float> x = getReal(root.getOperand()))
+      root.replaceAllUsesWith(ScalarBuilder(root).real(
+          static_cast<float>(1 / std::sqrt(double{*x}))));
+}
+
 static void useBaseTwo(func::FuncOp func) {
   for (math::ExpOp exp : collect<math::ExpOp>(func)) {
     ScalarBuilder b(exp);
@@ -116,6 +124,8 @@ struct Simplify : impl::SimplifyBase<Simplify> {
     func::FuncOp func = getOperation();
     if (!needsFusion(func))
       return;
+    cleanUp(func);
+    foldReciprocalRoots(func);
     cleanUp(func);
     multiplyByReciprocals(func);
     useBaseTwo(func);

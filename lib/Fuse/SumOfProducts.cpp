@@ -23,6 +23,14 @@ static Value getNarrow(Value value) {
   return widen ? widen.getIn() : Value();
 }
 
+static bool addsProducts(Value value) {
+  Operation *op = value.getDefiningOp();
+  return isa<arith::AddFOp, arith::SubFOp>(op) &&
+         llvm::all_of(op->getOperands(), [](Value term) {
+           return term.getDefiningOp<arith::MulFOp>();
+         });
+}
+
 static bool isOnlyAFactor(Value value, bool multiplied, unsigned depth = 0) {
   return llvm::all_of(value.getUsers(), [&](Operation *user) {
     if (auto reduce = dyn_cast<alg::ReduceOp>(user))
@@ -151,10 +159,15 @@ Value SumOfProducts::getExactOperand(Place side) const {
 
 bool SumOfProducts::formMatrixProduct() {
   obstacle = {};
-  if (llvm::count_if(factors, [](const Factor &factor) {
-        return factor.varies && !factor.divides;
-      }) < 2)
+  if (llvm::count_if(factors,
+                     [](const Factor &factor) { return factor.varies; }) < 2) {
+    if (llvm::any_of(factors, [](const Factor &factor) {
+          return factor.varies && addsProducts(factor.value);
+        }))
+      obstacle = "its term adds products together; summed apart, each could be "
+                 "a matrix product";
     return false;
+  }
   if (!chooseSides() || !chooseOperandType())
     return false;
   for (Value condition : Mask(sum.getMask())) {

@@ -7,8 +7,8 @@
 #ifndef RADDLE_FUSE_SWEEPPLAN_H
 #define RADDLE_FUSE_SWEEPPLAN_H
 
+#include "Anchor.h"
 #include "Mask.h"
-#include "raddle/Fuse/Anchor.h"
 
 namespace raddle::fuse {
 

@@ -109,7 +109,8 @@ def _factors(node: Value) -> Iterator[tuple[str, Value]]:
         yield "if" if keeps_first else "unless", node.args[0]
         yield from _factors(node.args[1 if keeps_first else 2])
     else:
-        if node.op == "cast" and node.dtype.kind == "float":
+        widens = node.op == "convert" and node.args[0].dtype.kind == "int"
+        if widens or (node.op == "cast" and node.dtype in (f32, f16, bf16)):
             yield from (part for part in _factors(node.args[0]) if part[0] in ("if", "unless"))
         yield "times", node
 
@@ -182,12 +183,21 @@ class _Evaluator:
         return self.tensors[node]
 
     def value(self, node: Value, window: Window) -> _Field:
-        key = (node.serial, *(window.get(index) for index in ordered(node.free)))
-        if key not in self.known:
-            field = self.compute(node, window)
-            data: Array = np.asarray(field.data).astype(_WIDE[node.dtype.kind], copy=False)
-            self.known[key] = _Field(data, field.free)
-        return self.known[key]
+        def key(x: Value) -> tuple[Any, ...]:
+            return (x.serial, *(window.get(index) for index in ordered(x.free)))
+
+        # Not recursive, since a loop in a spec can make a very long chain.
+        pending = [node]
+        while pending:
+            step = pending.pop()
+            args = () if step.op in ("reduce", "size", "index") else step.args
+            if missing := [x for x in args if isinstance(x, Value) and key(x) not in self.known]:
+                pending += [step, *missing]
+            elif key(step) not in self.known:
+                field = self.compute(step, window)
+                data: Array = np.asarray(field.data).astype(_WIDE[step.dtype.kind], copy=False)
+                self.known[key(step)] = _Field(data, field.free)
+        return self.known[key(node)]
 
     def compute(self, node: Value, window: Window) -> _Field:
         if isinstance(node, Index):

@@ -23,6 +23,26 @@ _serials = itertools.count()
 _indices_by_placeholder: weakref.WeakValueDictionary[str, Index] = weakref.WeakValueDictionary()
 _SIZE_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//"}
 _LARGEST_UNROLLED_POWER = 64
+_REFLECTED = {
+    "add": "__radd__",
+    "subtract": "__rsub__",
+    "multiply": "__rmul__",
+    "divide": "__rtruediv__",
+    "floor_divide": "__rfloordiv__",
+    "remainder": "__rmod__",
+    "power": "__rpow__",
+    "bitwise_and": "__rand__",
+    "bitwise_or": "__ror__",
+    "bitwise_xor": "__rxor__",
+    "left_shift": "__rlshift__",
+    "right_shift": "__rrshift__",
+    "less": "__gt__",
+    "less_equal": "__ge__",
+    "greater": "__lt__",
+    "greater_equal": "__le__",
+    "equal": "__eq__",
+    "not_equal": "__ne__",
+}
 
 
 class Node:
@@ -36,8 +56,14 @@ class Node:
         self.line = user_line()
         self.serial = next(_serials)
 
-    # Makes NumPy scalars defer to the reflected operators, and NumPy functions refuse.
-    __array_ufunc__ = None
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """Called for `np.float32(2) * x` as well as for `np.exp(x)`."""
+        reflected = _REFLECTED.get(ufunc.__name__)
+        if reflected is None or method != "__call__" or inputs[-1] is not self:
+            raise error(f"NumPy's {ufunc.__name__} cannot be traced. Use Raddle's functions")
+        first = inputs[0]
+        first = first[()] if isinstance(first, np.ndarray) and first.ndim == 0 else first
+        return getattr(as_value(self), reflected)(first)
 
     def __hash__(self) -> int:
         return self.serial

@@ -14,7 +14,7 @@
 #define RADDLE_FUSE_ANCHOR_H
 
 #include "Alg/AlgOps.h"
-#include "raddle/Fuse/ScalarBuilder.h"
+#include "ScalarBuilder.h"
 
 namespace raddle::fuse {
 

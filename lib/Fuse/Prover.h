@@ -12,7 +12,7 @@
 #ifndef RADDLE_FUSE_PROVER_H
 #define RADDLE_FUSE_PROVER_H
 
-#include "raddle/Fuse/Anchor.h"
+#include "Anchor.h"
 #include "llvm/Support/Error.h"
 
 namespace raddle::fuse {
