@@ -12,3 +12,8 @@ config.test_exec_root = os.path.join(config.raddle_build_dir, "test")
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(config.raddle_build_dir, "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )
+config.substitutions += [
+    ("%bin", os.path.join(config.raddle_build_dir, "bin")),
+    ("%cc", config.c_compiler),
+    ("%runtime", os.path.join(config.raddle_build_dir, "lib", "libraddle_runtime.so")),
+]

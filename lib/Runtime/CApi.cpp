@@ -5,3 +5,135 @@
 //===----------------------------------------------------------------------===//
 
 #include "raddle/Runtime.h"
+
+#include "CudaProgram.h"
+#include "raddle/Runtime/Error.h"
+#include "raddle/Runtime/Module.h"
+#include "raddle/Runtime/Operands.h"
+#include "raddle/Simulator/Simulator.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+using namespace raddle;
+using namespace raddle::runtime;
+
+struct RaddleModule : Module {
+  using Module::Module;
+};
+
+namespace {
+
+thread_local std::string lastError;
+thread_local const char *lastFaultKind = "";
+
+/// No exception may cross into C.
+template <typename Body>
+RaddleStatus guard(Body body) noexcept {
+  try {
+    body();
+    return RaddleSuccess;
+  } catch (const Error &error) {
+    lastError = error.what();
+    return error.status;
+  } catch (const sim::Fault &fault) {
+    lastError = fault.what();
+    lastFaultKind = sim::getName(fault.kind);
+    return RaddleSimulatorFault;
+  } catch (const std::exception &error) {
+    lastError = error.what();
+    return RaddleInternalError;
+  }
+}
+
+template <typename T>
+T *required(T *pointer, const char *name) {
+  if (!pointer)
+    throw Error(RaddleInvalidArgument, name, " is null");
+  return pointer;
+}
+
+template <typename T>
+std::span<T> listOf(T *elements, size_t count, const char *name) {
+  return {count ? required(elements, name) : elements, count};
+}
+
+} // namespace
+
+const char *raddleLastError() { return lastError.c_str(); }
+
+const char *raddleLastFaultKind() { return lastFaultKind; }
+
+void raddleExitOnError(RaddleStatus status) {
+  if (status == RaddleSuccess)
+    return;
+  std::fprintf(stderr, "raddle: error: %s\n", raddleLastError());
+  std::exit(1);
+}
+
+RaddleStatus raddleLoad(const char *folder, RaddleModule **module) {
+  return guard([&] {
+    RaddleModule *&slot = *required(module, "module");
+    slot = new RaddleModule(
+        Artifact::read(std::filesystem::path(required(folder, "folder"))));
+  });
+}
+
+RaddleStatus raddleLoadFiles(const RaddleFile *files, size_t count,
+                             RaddleModule **module) {
+  auto readFile = [&](const std::string &name) {
+    for (const RaddleFile &file : listOf(files, count, "files"))
+      if (name == required(file.name, "a file's name"))
+        return std::string(
+            static_cast<const char *>(required(file.contents, "a file's data")),
+            file.size);
+    throw Error(RaddleInvalidArtifact, "the artifact has no ", name);
+  };
+  return guard([&] {
+    RaddleModule *&slot = *required(module, "module");
+    slot = new RaddleModule(Artifact::read(readFile));
+  });
+}
+
+void raddleUnload(RaddleModule *module) { delete module; }
+
+RaddleStatus raddleDescribeResults(RaddleModule *module,
+                                   RaddleOperand *operands, size_t count) {
+  return guard([&] {
+    describeResults(required(module, "module")->getArtifact(),
+                    listOf(operands, count, "operands"));
+  });
+}
+
+RaddleStatus raddleLaunch(RaddleModule *module, const RaddleOperand *operands,
+                          size_t count, void *stream) {
+  return guard([&] {
+    required(module, "module")
+        ->launch(listOf(operands, count, "operands"), stream);
+  });
+}
+
+RaddleStatus raddleSynchronize(int gpu, void *stream) {
+  return guard([&] { CudaProgram::synchronize(gpu, stream); });
+}
+
+RaddleStatus raddleSimulate(RaddleModule *module, const RaddleOperand *operands,
+                            size_t count, const RaddleSimulation *options) {
+  return guard([&] {
+    required(module, "module")
+        ->simulate(listOf(operands, count, "operands"),
+                   options ? *options : RaddleSimulation{});
+  });
+}
+
+RaddleStatus raddleRun(RaddleModule *module, const RaddleOperand *operands,
+                       size_t count, RaddleDevice device) {
+  return guard([&] {
+    required(module, "module")
+        ->run(listOf(operands, count, "operands"), device);
+  });
+}
+
+RaddleStatus raddleCheckGpu(RaddleModule *module) {
+  return guard([&] { required(module, "module")->checkGpu(); });
+}

@@ -1,12 +1,26 @@
-add_library(RaddleRuntime STATIC CApi.cpp)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+add_library(RaddleRuntime STATIC
+  Artifact.cpp
+  CudaApi.cpp
+  CudaProgram.cpp
+  Expr.cpp
+  Launch.cpp
+  Module.cpp
+  Operands.cpp
+  SimulatedProgram.cpp)
 target_include_directories(RaddleRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(RaddleRuntime
+  PUBLIC RaddleSimulator
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 # What users load. It carries its own C++ library and exports only the C API, so
-# it runs on hosts older than the builder and beside any framework.
-add_library(raddle_runtime SHARED $<TARGET_OBJECTS:RaddleRuntime>)
-target_include_directories(raddle_runtime PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(raddle_runtime PRIVATE
-  $<$<TARGET_EXISTS:RaddleSimulator>:$<LINK_LIBRARY:WHOLE_ARCHIVE,RaddleSimulator>>)
+# it runs beside any framework, whichever C++ library that brings.
+add_library(raddle_runtime SHARED CApi.cpp)
+target_link_libraries(raddle_runtime PRIVATE RaddleRuntime)
+# Nothing in the library calls the simulator's own C entry points.
+set_target_properties(raddle_runtime PROPERTIES
+  LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,RaddleSimulator")
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(raddle_runtime PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--version-script=${exports} LINKER:--no-undefined)

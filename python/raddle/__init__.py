@@ -1,5 +1,6 @@
 """Raddle compiles formulas over named indices to GPU kernels."""
 
+from raddle.compiled import Compiled, compile_mlir, load
 from raddle.dtypes import (
     DType,
     TensorType,
@@ -48,6 +49,7 @@ from raddle.notation import (
 from raddle.operators import Operator, operator
 
 __all__ = [
+    "Compiled",
     "DType",
     "Error",
     "Operator",
@@ -57,6 +59,7 @@ __all__ = [
     "argmin",
     "bf16",
     "bool_",
+    "compile_mlir",
     "cos",
     "erf",
     "exp",
@@ -75,6 +78,7 @@ __all__ = [
     "index",
     "indices",
     "inf",
+    "load",
     "log",
     "log2",
     "logsumexp",

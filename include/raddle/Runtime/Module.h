@@ -1,0 +1,44 @@
+//===- Module.h - An artifact that is ready to run --------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_RUNTIME_MODULE_H
+#define RADDLE_RUNTIME_MODULE_H
+
+#include "raddle/Runtime/Artifact.h"
+
+#include <memory>
+
+namespace raddle::runtime {
+
+class CudaProgram;
+class SimulatedProgram;
+
+/// The C++ side of RaddleModule. Each method does what the C function of the
+/// same name does, and throws Error or sim::Fault.
+class Module {
+public:
+  explicit Module(Artifact artifact);
+  Module(const Module &) = delete;
+  Module &operator=(const Module &) = delete;
+  ~Module();
+
+  const Artifact &getArtifact() const { return artifact; }
+
+  void launch(std::span<const RaddleOperand> operands, void *stream);
+  void simulate(std::span<const RaddleOperand> operands,
+                const RaddleSimulation &options);
+  void run(std::span<const RaddleOperand> operands, RaddleDevice device);
+  void checkGpu();
+
+private:
+  Artifact artifact;
+  std::unique_ptr<CudaProgram> cuda;
+  std::unique_ptr<SimulatedProgram> simulated;
+};
+
+} // namespace raddle::runtime
+
+#endif // RADDLE_RUNTIME_MODULE_H

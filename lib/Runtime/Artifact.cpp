@@ -1,0 +1,224 @@
+//===- Artifact.cpp - An artifact, read and checked -----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Runtime/Artifact.h"
+
+#include "raddle/Runtime/Error.h"
+
+#include <algorithm>
+#include <cstring>
+#include <elf.h>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+using Json = nlohmann::json;
+
+namespace raddle::runtime {
+namespace {
+
+constexpr int maxExprDepth = 200;
+constexpr size_t maxTensorMapRank = 5;
+
+template <typename... Parts>
+[[noreturn]] void reject(const Parts &...problem) {
+  throw Error(RaddleInvalidArtifact, "manifest.json is damaged: ", problem...);
+}
+
+int64_t integer(const Json &json, const char *what, int64_t low, int64_t high) {
+  if (!json.is_number_integer() || json.get<int64_t>() < low ||
+      json.get<int64_t>() > high)
+    reject(what, " must be an integer from ", low, " to ", high);
+  return json.get<int64_t>();
+}
+
+const Json::array_t &list(const Json &json) {
+  return json.get_ref<const Json::array_t &>();
+}
+
+/// The driver takes no size with an image, and would read past a short one.
+/// A cubin's header tables come last.
+bool isWholeElf(const std::string &image) {
+  Elf64_Ehdr header;
+  if (image.size() < sizeof(header) || !image.starts_with(ELFMAG))
+    return false;
+  std::memcpy(&header, image.data(), sizeof(header));
+  auto holds = [&](uint64_t offset, uint64_t count, uint64_t bytesEach) {
+    return offset <= image.size() && count * bytesEach <= image.size() - offset;
+  };
+  return holds(header.e_shoff, header.e_shnum, header.e_shentsize) &&
+         holds(header.e_phoff, header.e_phnum, header.e_phentsize);
+}
+
+class Reader {
+public:
+  explicit Reader(const Artifact::FileReader &readFile) : readFile(readFile) {}
+
+  Artifact read() {
+    Json manifest = Json::parse(readFile("manifest.json"));
+    int64_t version =
+        integer(manifest.at("format_version"), "format_version", 0, INT32_MAX);
+    if (version != RADDLE_FORMAT_VERSION)
+      throw Error(RaddleInvalidArtifact, "the artifact has format_version ",
+                  version, ", but this runtime reads ", RADDLE_FORMAT_VERSION,
+                  "; compile it again");
+    artifact.name = manifest.at("name");
+    artifact.target = manifest.at("target");
+    for (const Json &argument : list(manifest.at("arguments")))
+      artifact.operands.push_back(operandType(argument));
+    artifact.numArguments = artifact.operands.size();
+    for (const Json &result : list(manifest.at("results"))) {
+      artifact.operands.push_back(operandType(result));
+      if (artifact.operands.back().isScalar)
+        reject("a result has no shape");
+    }
+    inLaunchPlan = true;
+    for (const Json &entry : list(manifest.at("kernels")))
+      artifact.kernels.push_back(kernel(entry));
+    return std::move(artifact);
+  }
+
+private:
+  size_t operandNumber(const Json &json, bool isScalar) const {
+    size_t number = integer(json, "an operand's number", 0,
+                            std::ssize(artifact.operands) - 1);
+    if (artifact.operands[number].isScalar != isScalar)
+      reject("operand ", number, " is not a ", isScalar ? "scalar" : "tensor");
+    return number;
+  }
+
+  Expr size(const std::string &name) {
+    std::vector<std::string> &names = artifact.sizeNames;
+    int64_t number = std::ranges::find(names, name) - names.begin();
+    if (number == std::ssize(names)) {
+      if (inLaunchPlan)
+        reject("no operand has the size ", name);
+      names.push_back(name);
+    }
+    return {.kind = Expr::Kind::Size, .value = number};
+  }
+
+  Expr expr(const Json &json, int depth = 0) {
+    if (json.is_number())
+      return {.value = integer(json, "a constant", INT64_MIN, INT64_MAX)};
+    if (json.is_string())
+      return size(json);
+    if (depth > maxExprDepth)
+      reject("an expression is nested too deeply");
+    std::string head = json.at(0);
+    if (inLaunchPlan && head == "sm_count")
+      return {.kind = Expr::Kind::SmCount};
+    if (inLaunchPlan && head == "stride") {
+      size_t operand = operandNumber(json.at(1), /*isScalar=*/false);
+      int64_t rank = std::ssize(artifact.operands[operand].shape);
+      return {Expr::Kind::Stride, static_cast<int64_t>(operand),
+              static_cast<int>(integer(json.at(2), "an axis", 0, rank - 1))};
+    }
+    std::optional<Expr::Kind> kind = Expr::binaryKind(head);
+    if (!kind || json.size() != 3)
+      reject("'", head, "' with ", json.size() - 1, " terms is no operator");
+    Expr binary{.kind = *kind};
+    binary.terms.push_back(expr(json[1], depth + 1));
+    binary.terms.push_back(expr(json[2], depth + 1));
+    return binary;
+  }
+
+  OperandType operandType(const Json &json) {
+    std::string typeName = json.at("dtype");
+    const DataType *type =
+        std::ranges::find(dataTypes, typeName, &DataType::name);
+    if (type == std::end(dataTypes))
+      reject("'", typeName, "' is no dtype");
+    OperandType operand{json.at("name"), type, !json.contains("shape")};
+    if (!operand.isScalar)
+      for (const Json &extent : list(json.at("shape")))
+        operand.shape.push_back(expr(extent));
+    if (operand.shape.size() > RADDLE_MAX_RANK)
+      reject("'", operand.name, "' has too many axes");
+    return operand;
+  }
+
+  TensorMapParameter tensorMap(const Json &json) const {
+    TensorMapParameter map{operandNumber(json.at("tensor"), false)};
+    for (const Json &extent : list(json.at("box")))
+      map.box.push_back(integer(extent, "a box's extent", 1, 256));
+    if (map.box.empty() || map.box.size() > maxTensorMapRank ||
+        map.box.size() != artifact.operands[map.operand].shape.size())
+      reject("a box must have its tensor's rank, from 1 to ", maxTensorMapRank);
+    map.swizzleBytes = integer(json.at("swizzle"), "swizzle", 0, 128);
+    if (map.swizzleBytes % 32 != 0 || map.swizzleBytes == 96)
+      reject("swizzle must be 0, 32, 64 or 128");
+    return map;
+  }
+
+  Parameter parameter(const Json &json) {
+    std::string kind = json.at("kind");
+    if (kind == "tensor_map")
+      return tensorMap(json);
+    if (kind == "pointer")
+      return PointerParameter{operandNumber(json.at("tensor"), false)};
+    if (kind == "scalar")
+      return ScalarParameter{operandNumber(json.at("argument"), true)};
+    if (kind == "i64")
+      return expr(json.at("value"));
+    reject("'", kind, "' is no kind of parameter");
+  }
+
+  std::string code(const std::string &fileName) const {
+    if (fileName.find('/') != std::string::npos)
+      reject("'", fileName, "' is outside the artifact");
+    return readFile(fileName);
+  }
+
+  Kernel kernel(const Json &json) {
+    Kernel kernel{json.at("name"), code(json.at("ptx")),
+                  code(json.at("cubin"))};
+    if (!isWholeElf(kernel.cubin))
+      throw Error(RaddleInvalidArtifact, json.at("cubin").get<std::string>(),
+                  " is not a whole cubin");
+    kernel.threads = integer(json.at("threads"), "threads", 1, 1024);
+    kernel.sharedBytes =
+        integer(json.at("shared_bytes"), "shared_bytes", 0, INT32_MAX);
+    kernel.blocks = expr(json.at("blocks"));
+    for (const Json &entry : list(json.at("parameters")))
+      kernel.parameters.push_back(parameter(entry));
+    if (json.contains("requires"))
+      for (const Json &entry : list(json.at("requires")))
+        kernel.requirements.push_back(
+            {expr(entry.at("condition")), entry.at("message")});
+    return kernel;
+  }
+
+  const Artifact::FileReader &readFile;
+  Artifact artifact;
+  /// Shapes introduce size names; a launch plan only uses them, and may use
+  /// strides and the device besides.
+  bool inLaunchPlan = false;
+};
+
+} // namespace
+
+Artifact Artifact::read(const FileReader &readFile) {
+  try {
+    return Reader(readFile).read();
+  } catch (const Json::exception &error) {
+    reject(error.what());
+  }
+}
+
+Artifact Artifact::read(const std::filesystem::path &folder) {
+  return read([&](const std::string &fileName) {
+    std::filesystem::path path = folder / fileName;
+    std::error_code ignored;
+    std::ifstream file;
+    if (std::filesystem::is_regular_file(path, ignored))
+      file.open(path, std::ios::binary);
+    if (!file.is_open())
+      throw Error(RaddleInvalidArtifact, "cannot read ", path.string());
+    return std::string(std::istreambuf_iterator<char>(file), {});
+  });
+}
+
+} // namespace raddle::runtime

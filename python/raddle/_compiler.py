@@ -1,0 +1,85 @@
+"""Runs `raddle-compile`. A process of its own keeps its LLVM apart from any other library's."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import warnings
+from collections.abc import Mapping
+from numbers import Integral, Real
+from pathlib import Path
+
+from raddle import _native
+from raddle.errors import Error
+from raddle.source import error
+
+_OPTIONS = ("any_schedule", "entry", "machine", "ptxas")
+_IN_A_FILE = re.compile(r"(?!<stdin>|<unknown>).+:\d+: ")
+
+
+def _typical_flags(typical: Mapping[str, float] | None) -> list[str]:
+    if typical is None:
+        return []
+    if not isinstance(typical, Mapping):
+        raise error(f"`typical` must map names to numbers, as in {{'S': 8192}}, not {typical!r}")
+    flags: list[str] = []
+    for name, value in typical.items():
+        if not (isinstance(name, str) and name.isidentifier() and isinstance(value, Real)):
+            raise error(f"`typical` must map names to numbers, but has {name!r}: {value!r}")
+        flags.append(f"--typical={name}={int(value) if isinstance(value, Integral) else value}")
+    return flags
+
+
+def _option_flags(options: Mapping[str, object]) -> list[str]:
+    given = {name: value for name, value in options.items() if value is not None}
+    if "ptxas" not in given and (ptxas := _native.cuda_tool("ptxas")):
+        given["ptxas"] = ptxas
+    for name in options:
+        if name not in _OPTIONS:
+            raise error(f"there is no option `{name}`; the options are {', '.join(_OPTIONS)}")
+    for name, value in given.items():
+        if name == "any_schedule":
+            if not isinstance(value, Integral) or not 0 <= int(value) < 2**32:
+                raise error(f"`any_schedule` must be a seed from 0 to 2**32 - 1, not {value!r}")
+        elif not isinstance(value, str | os.PathLike):
+            raise error(f"`{name}` must be a string or a path, not {value!r}")
+    return [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+
+
+def _tidy(diagnostics: str) -> str:
+    """Puts diagnostics in the form of Raddle's other errors. Python lines have no columns."""
+    text = re.sub(
+        r"^(?!<stdin>)(.+:\d+):\d+: (.*\n) *(.*\n) *\^\n", r"\1: \2    \3", diagnostics, flags=re.M
+    )
+    text = re.sub(r"^(?!<stdin>)(.+:\d+):\d+: ", r"\1: ", text, flags=re.M)
+    text = re.sub(r"^(raddle-compile|<unknown>:0): ", "", text, flags=re.M)
+    return text.replace("error: ", "", 1).strip()
+
+
+def compile_to_folder(
+    text: str,
+    folder: Path,
+    target: str,
+    typical: Mapping[str, float] | None,
+    options: Mapping[str, object],
+) -> None:
+    """Writes the artifact for the MLIR in `text`, or raises the compiler's diagnostics."""
+    if not isinstance(text, str):
+        raise error(f"the MLIR must be given as a string, not {type(text).__name__}")
+    flags = [f"--target={target}", *_typical_flags(typical), *_option_flags(options)]
+    command = [str(_native.tool("raddle-compile")), "-", "-o", str(folder), *flags]
+    try:
+        done = subprocess.run(
+            command, input=text, capture_output=True, encoding="utf-8", errors="replace"
+        )
+    except (OSError, ValueError) as problem:
+        raise error(f"cannot run the compiler: {problem}") from None
+    message = _tidy(done.stderr)
+    if done.returncode == 0:
+        if message:
+            warnings.warn(message, stacklevel=3)
+    elif _IN_A_FILE.match(message):
+        raise Error(message)
+    else:
+        raise error(message or f"the compiler stopped with status {done.returncode}")

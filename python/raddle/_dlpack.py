@@ -1,0 +1,138 @@
+"""Reads the GPU tensors of any framework through DLPack, and makes new ones like them."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from raddle import dtypes
+from raddle._runtime import Operand
+from raddle.source import error
+
+_CUDA_DEVICE_TYPES = (2, 13)  # kDLCUDA, kDLCUDAManaged
+_HOST_DEVICE_TYPES = (1, 3)  # kDLCPU, kDLCUDAHost
+
+# Special values of `stream` in `__dlpack__`.
+NO_SYNCHRONIZATION = -1
+DEFAULT_STREAM = 1
+
+# By DLDataTypeCode and width in bits.
+_DTYPES = {
+    (0, 8): dtypes.i8,
+    (0, 32): dtypes.i32,
+    (0, 64): dtypes.i64,
+    (1, 8): dtypes.u8,
+    (2, 16): dtypes.f16,
+    (2, 32): dtypes.f32,
+    (4, 16): dtypes.bf16,
+    (6, 8): dtypes.bool_,
+    (10, 8): dtypes.f8e4m3,
+    (11, 8): dtypes.f8e4m3fnuz,
+    (12, 8): dtypes.f8e5m2,
+    (13, 8): dtypes.f8e5m2fnuz,
+}
+
+
+class DLTensor(ctypes.Structure):
+    """The head of the DLManagedTensor in a capsule."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def gpu_of(tensor: Any, name: str) -> int:
+    """The number of the GPU that holds `tensor`."""
+    if not hasattr(tensor, "__dlpack_device__"):
+        raise error(f"{name} must be a GPU tensor with DLPack, not {type(tensor).__name__}")
+    device_type, number = tensor.__dlpack_device__()
+    if device_type in _HOST_DEVICE_TYPES:
+        raise error(
+            f"{name} is in host memory; move it to the GPU, or call `simulate` with NumPy arrays"
+        )
+    if device_type not in _CUDA_DEVICE_TYPES:
+        raise error(f"{name} is not on an NVIDIA GPU (its DLPack device type is {device_type})")
+    return int(number)
+
+
+def export(tensor: Any, name: str, stream: int, operand: Operand) -> object:
+    """Describes `tensor` in `operand`, and returns the capsule that keeps its memory alive."""
+    if getattr(tensor, "requires_grad", False):
+        tensor = tensor.detach()
+    try:
+        capsule = tensor.__dlpack__(stream=stream)
+    except (BufferError, RuntimeError, TypeError) as problem:
+        raise error(f"{name} cannot be shared through DLPack: {problem}") from None
+    header = DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    dtype = _DTYPES.get((header.code, header.bits))
+    if dtype is None or header.lanes != 1:
+        shown = getattr(tensor, "dtype", (header.code, header.bits))
+        raise error(f"{name} has the element type {shown}, which Raddle lacks")
+    shape = header.shape[: header.ndim]
+    if header.strides:
+        strides = header.strides[: header.ndim]
+    else:
+        strides = [1] * header.ndim
+        for axis in reversed(range(1, header.ndim)):
+            strides[axis - 1] = strides[axis] * shape[axis]
+    operand.fill((header.data or 0) + header.byte_offset, dtype, shape, strides)
+    return capsule
+
+
+@dataclass(frozen=True)
+class Framework:
+    """What DLPack leaves out."""
+
+    # None if the framework has no such notion, so that a launch must be waited for.
+    current_stream: int | None
+    empty: Callable[[tuple[int, ...], dtypes.DType], Any]
+    # Makes the tensors' GPU the current one, which exporting and allocating rely on.
+    on_gpu: AbstractContextManager[Any] = field(default_factory=nullcontext)
+
+
+def framework_of(tensor: Any, gpu: int) -> Framework:
+    """The framework that `tensor` belongs to. Imports none."""
+    torch, cupy, jax = (sys.modules.get(name) for name in ("torch", "cupy", "jax"))
+
+    if torch and isinstance(tensor, torch.Tensor):
+        return Framework(
+            torch.cuda.current_stream(gpu).cuda_stream,
+            lambda shape, dtype: tensor.new_empty(shape, dtype=getattr(torch, dtype.numpy_name)),
+            torch.cuda.device(gpu),
+        )
+
+    if cupy and isinstance(tensor, cupy.ndarray):
+        with tensor.device:
+            stream = cupy.cuda.get_current_stream().ptr
+        return Framework(stream, lambda shape, dtype: cupy.empty(shape, dtype.numpy), tensor.device)
+
+    if jax and isinstance(tensor, jax.Array):
+        return Framework(
+            None, lambda shape, dtype: jax.numpy.zeros(shape, dtype.numpy, device=tensor.device)
+        )
+
+    def cannot_allocate(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
+        raise error(
+            f"Raddle cannot make a {type(tensor).__name__}; "
+            f"pass `out=` with a tensor of type {dtype} and shape {shape}"
+        )
+
+    return Framework(None, cannot_allocate)

@@ -1,0 +1,150 @@
+"""The runtime's C interface, include/raddle/Runtime.h, through ctypes."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+from raddle import _native, dtypes, sim
+from raddle.source import error
+
+FORMAT_VERSION = 1
+MAX_RANK = 8
+_SIMULATOR_FAULT = 4
+_DEVICE_CUDA = 0
+
+# A type's place here is its RaddleDataType.
+_TYPES = dtypes.STORAGE_TYPES
+_TYPE_CODES = {dtype.name: code for code, dtype in enumerate(_TYPES)}
+
+
+class Operand(ctypes.Structure):
+    """RaddleOperand."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("type", ctypes.c_int32),
+        ("rank", ctypes.c_int32),
+        ("shape", ctypes.c_int64 * MAX_RANK),
+        ("strides", ctypes.c_int64 * MAX_RANK),
+    )
+
+    def fill(
+        self, data: int, dtype: dtypes.DType, shape: Sequence[int], strides: Sequence[int]
+    ) -> None:
+        """Describes a tensor. Strides count elements."""
+        self.data = data
+        self.type = _TYPE_CODES[dtype.name]
+        self.rank = len(shape)
+        # With more axes than fit, the rank alone gets the tensor turned down.
+        if len(shape) <= MAX_RANK:
+            self.shape[: len(shape)] = shape
+            self.strides[: len(shape)] = strides
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return _TYPES[int(self.type)]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(self.shape[: self.rank])
+
+
+Operands: TypeAlias = "ctypes.Array[Operand]"
+TraceSink: TypeAlias = Callable[[str, list[tuple[int, int]]], None]
+
+
+class _File(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("contents", ctypes.c_char_p), ("size", ctypes.c_size_t))
+
+
+_TraceCallback = ctypes.CFUNCTYPE(
+    None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
+)
+
+
+class _Simulation(ctypes.Structure):
+    _fields_ = (
+        ("seed", ctypes.c_uint64),
+        ("sm_count", ctypes.c_int64),
+        ("trace", _TraceCallback),
+        ("trace_context", ctypes.c_void_p),
+    )
+
+
+@functools.cache
+def _api() -> ctypes.CDLL:
+    api = _native.library()
+    pointer = ctypes.c_void_p
+    call = (pointer, pointer, ctypes.c_size_t)
+    api.raddleLastError.restype = ctypes.c_char_p
+    api.raddleLastFaultKind.restype = ctypes.c_char_p
+    api.raddleLoadFiles.argtypes = (pointer, ctypes.c_size_t, pointer)
+    api.raddleUnload.argtypes = (pointer,)
+    api.raddleUnload.restype = None
+    api.raddleDescribeResults.argtypes = call
+    api.raddleLaunch.argtypes = (*call, pointer)
+    api.raddleSimulate.argtypes = (*call, pointer)
+    api.raddleRun.argtypes = (*call, ctypes.c_int)
+    api.raddleSynchronize.argtypes = (ctypes.c_int, pointer)
+    api.raddleCheckGpu.argtypes = (pointer,)
+    return api
+
+
+def _last_error() -> str:
+    return str(_api().raddleLastError().decode(errors="replace"))
+
+
+def _check(status: int) -> None:
+    if status == 0:
+        return
+    failure = error(_last_error())
+    if status == _SIMULATOR_FAULT:
+        raise sim.Fault(_api().raddleLastFaultKind().decode(), str(failure))
+    raise failure
+
+
+def synchronize(gpu: int, stream: int) -> None:
+    _check(_api().raddleSynchronize(gpu, stream))
+
+
+class Module:
+    """RaddleModule."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        table = (_File * len(files))(
+            *(_File(name.encode(), contents, len(contents)) for name, contents in files.items())
+        )
+        self._handle = ctypes.c_void_p()
+        _check(_api().raddleLoadFiles(table, len(table), ctypes.byref(self._handle)))
+        # Unloading waits for the GPU, which must not hold up the interpreter's exit.
+        weakref.finalize(self, _api().raddleUnload, self._handle).atexit = False
+
+    def describe_results(self, operands: Operands) -> None:
+        _check(_api().raddleDescribeResults(self._handle, operands, len(operands)))
+
+    def launch(self, operands: Operands, stream: int) -> None:
+        _check(_api().raddleLaunch(self._handle, operands, len(operands), stream))
+
+    def run(self, operands: Operands) -> None:
+        _check(_api().raddleRun(self._handle, operands, len(operands), _DEVICE_CUDA))
+
+    def gpu_problem(self) -> str | None:
+        return _last_error() if _api().raddleCheckGpu(self._handle) else None
+
+    def simulate(
+        self, operands: Operands, seed: int, sm_count: int, sink: TraceSink | None
+    ) -> None:
+        options = _Simulation(seed, sm_count)
+        if sink is not None:
+
+            def receive(_: int, kernel: bytes, pairs: int, count: int) -> None:
+                entries = struct.iter_unpack("II", ctypes.string_at(pairs, 8 * count))
+                sink(kernel.decode(), list(entries))
+
+            options.trace = _TraceCallback(receive)
+        _check(_api().raddleSimulate(self._handle, operands, len(operands), ctypes.byref(options)))

@@ -1,0 +1,281 @@
+"""A compiled operator: launching, simulating, saving and loading."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raddle import _compiler, _dlpack, _explain, _runtime, dtypes
+from raddle.source import error
+
+_MANIFEST = "manifest.json"
+_REPORT = "report.json"
+_SCALAR_CLASSES: dict[str, Any] = {"float": Real, "int": Integral, "bool": bool}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """The code of one kernel."""
+
+    name: str
+    ptx: str = field(repr=False)
+    cubin: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """An argument or a result, as the manifest declares it."""
+
+    label: str
+    dtype: dtypes.DType
+    is_scalar: bool
+
+
+def _slots(kind: str, entries: Sequence[Mapping[str, Any]]) -> list[_Slot]:
+    return [
+        _Slot(f"{kind} '{entry['name']}'", dtypes.from_name(entry["dtype"]), "shape" not in entry)
+        for entry in entries
+    ]
+
+
+def _scalar(value: Any, slot: _Slot) -> NDArray[Any]:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, _SCALAR_CLASSES[slot.dtype.kind]):
+        raise error(
+            f"{slot.label} must be a scalar of type {slot.dtype}, not {type(value).__name__}"
+        )
+    try:
+        if slot.dtype.kind == "int":
+            limits = np.iinfo(slot.dtype.numpy)
+            if not limits.min <= value <= limits.max:
+                raise OverflowError
+        return np.array(value, slot.dtype.numpy)
+    except OverflowError:
+        raise error(f"{slot.label} is {value}, which does not fit {slot.dtype}") from None
+
+
+def _describe_array(array: Any, slot: _Slot, operand: _runtime.Operand) -> None:
+    if not isinstance(array, np.ndarray):
+        raise error(f"{slot.label} must be a NumPy array, not {type(array).__name__}")
+    if array.dtype != slot.dtype.numpy:
+        raise error(f"{slot.label} must be {slot.dtype}, but is {array.dtype}")
+    if any(stride % array.itemsize for stride in array.strides):
+        raise error(f"{slot.label} has strides of {array.strides} bytes, which split its elements")
+    strides = [stride // array.itemsize for stride in array.strides]
+    operand.fill(array.ctypes.data, slot.dtype, array.shape, strides)
+
+
+def _poisoned(shape: tuple[int, ...], dtype: dtypes.DType) -> NDArray[Any]:
+    """An array in which an element that is never written shows."""
+    if dtype.kind == "int":
+        return np.full(shape, np.iinfo(dtype.numpy).max, dtype.numpy)
+    return np.full(shape, np.nan, np.float32).astype(dtype.numpy)
+
+
+def _whole_number(value: object, name: str, least: int) -> int:
+    if not isinstance(value, Integral) or not least <= int(value) < 2**63:
+        raise error(f"`{name}` must be an integer from {least} up, not {value!r}")
+    return int(value)
+
+
+def _stream_handle(stream: Any) -> int:
+    """The CUstream of a PyTorch or CuPy stream, or of a plain integer."""
+    return _whole_number(
+        getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)), "stream", 0
+    )
+
+
+class Compiled:
+    """An operator's artifact, ready to run. Made by `Operator.compile` or `load`."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = dict(files)
+        self._module = _runtime.Module(files)
+        manifest = json.loads(files[_MANIFEST])
+        self._arguments = _slots("argument", manifest["arguments"])
+        self._results = _slots("result", manifest["results"])
+        self.name: str = manifest["name"]
+        self.target: str = manifest["target"]
+        self.report: dict[str, Any] = json.loads(files[_REPORT])
+        self.kernels = tuple(
+            Kernel(entry["name"], files[entry["ptx"]].decode(), files[entry["cubin"]])
+            for entry in manifest["kernels"]
+        )
+
+    def __repr__(self) -> str:
+        return f"<Compiled {self.name} for {self.target}>"
+
+    def __reduce__(self) -> tuple[type[Compiled], tuple[dict[str, bytes]]]:
+        return Compiled, (self._files,)
+
+    def __call__(self, *arguments: Any, out: Any = None, stream: Any = None) -> Any:
+        """Launches on the tensors' GPU, by default on their framework's current stream.
+
+        `out` is a tensor, or a tuple with one for each result, to write in place of new ones.
+        """
+        operands, alive = self._start_call(arguments)
+        given = self._given_results(out)
+        slots = self._arguments + self._results
+        tensors = {
+            i: value for i, value in enumerate((*arguments, *given)) if not slots[i].is_scalar
+        }
+        if not tensors:
+            raise error(f"{self.name} has no tensor to take a GPU from; pass `out=`")
+        gpus = [_dlpack.gpu_of(tensor, slots[i].label) for i, tensor in tensors.items()]
+        framework = _dlpack.framework_of(next(iter(tensors.values())), gpus[0])
+        handle = (framework.current_stream or 0) if stream is None else _stream_handle(stream)
+
+        def export(i: int, tensor: Any) -> None:
+            # Work already queued on the launch's own stream needs no waiting for.
+            same_stream = handle == framework.current_stream
+            order = _dlpack.NO_SYNCHRONIZATION if same_stream else handle or _dlpack.DEFAULT_STREAM
+            alive.append(_dlpack.export(tensor, slots[i].label, order, operands[i]))
+
+        with framework.on_gpu:
+            for i, tensor in tensors.items():
+                export(i, tensor)
+            results = given
+            if out is None:
+                results = [framework.empty(*result) for result in self._describe_results(operands)]
+                for i, tensor in enumerate(results, len(arguments)):
+                    export(i, tensor)
+        self._module.launch(operands, handle)
+        if stream is None and framework.current_stream is None:
+            _runtime.synchronize(gpus[0], handle)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def simulate(
+        self,
+        *arguments: Any,
+        seed: int = 0,
+        sm_count: int | None = None,
+        out: Any = None,
+        trace: dict[str, list[tuple[int, int]]] | None = None,
+    ) -> Any:
+        """Runs the emitted PTX on NumPy arrays in the simulator, with every check on.
+
+        `seed` picks the interleaving and `sm_count` shrinks the GPU. `trace` receives, under each
+        kernel's name, the `(warp, PTX line)` of every instruction that block 0 executed.
+        """
+        seed = _whole_number(seed, "seed", 0)
+        sm_count = 0 if sm_count is None else _whole_number(sm_count, "sm_count", 1)
+        if trace is not None and not isinstance(trace, dict):
+            raise error(f"`trace` must be a dict to fill, not {type(trace).__name__}")
+        operands, results, _alive = self._host_call(arguments, out)
+        self._module.simulate(
+            operands, seed, sm_count, None if trace is None else trace.__setitem__
+        )
+        return results
+
+    def run(self, *arguments: Any, out: Any = None) -> Any:
+        """Copies NumPy arrays to the first GPU, runs there, and copies the results back."""
+        operands, results, _alive = self._host_call(arguments, out)
+        self._module.run(operands)
+        return results
+
+    def gpu_problem(self) -> str | None:
+        """Why the first GPU cannot run this, or None if it can."""
+        return self._module.gpu_problem()
+
+    def explain(self) -> str:
+        """What the compiler decided, as text."""
+        return _explain.explain(self.report)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the artifact into `folder`, and leaves other files there alone."""
+        path = Path(folder)
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".staging-", dir=path) as staging:
+                for name, contents in self._files.items():
+                    Path(staging, name).write_bytes(contents)
+                # A folder that has a manifest has the whole artifact.
+                (path / _MANIFEST).unlink(missing_ok=True)
+                for name in sorted(self._files, key=lambda name: name == _MANIFEST):
+                    Path(staging, name).replace(path / name)
+        except OSError as problem:
+            raise error(f"cannot save to {path}: {problem}") from None
+
+    def _start_call(self, arguments: Sequence[Any]) -> tuple[_runtime.Operands, list[object]]:
+        """The operands with the scalars filled in, and the objects that those point into."""
+        if len(arguments) != len(self._arguments):
+            raise error(
+                f"{self.name} takes {len(self._arguments)} arguments, but got {len(arguments)}"
+            )
+        operands = (_runtime.Operand * (len(arguments) + len(self._results)))()
+        alive: list[object] = []
+        for value, slot, operand in zip(arguments, self._arguments, operands, strict=False):
+            if slot.is_scalar:
+                alive.append(_scalar(value, slot))
+                _describe_array(alive[-1], slot, operand)
+        return operands, alive
+
+    def _given_results(self, out: Any) -> list[Any]:
+        if out is None:
+            return []
+        results = list(out) if isinstance(out, tuple | list) else [out]
+        if len(results) != len(self._results):
+            raise error(
+                f"{self.name} has {len(self._results)} results, but `out` has {len(results)}"
+            )
+        return results
+
+    def _describe_results(
+        self, operands: _runtime.Operands
+    ) -> list[tuple[tuple[int, ...], dtypes.DType]]:
+        self._module.describe_results(operands)
+        return [(result.sizes, result.dtype) for result in operands[len(self._arguments) :]]
+
+    def _host_call(
+        self, arguments: Sequence[Any], out: Any
+    ) -> tuple[_runtime.Operands, Any, list[object]]:
+        """The operands, the results, and what else must live as long as the operands."""
+        operands, alive = self._start_call(arguments)
+        for value, slot, operand in zip(arguments, self._arguments, operands, strict=False):
+            if not slot.is_scalar:
+                _describe_array(value, slot, operand)
+        results = self._given_results(out)
+        if out is None:
+            results = [_poisoned(*result) for result in self._describe_results(operands)]
+        for i, (array, slot) in enumerate(zip(results, self._results, strict=True), len(arguments)):
+            _describe_array(array, slot, operands[i])
+            if not array.flags.writeable:
+                raise error(f"{slot.label} is read-only")
+        return operands, results[0] if len(results) == 1 else tuple(results), alive
+
+
+def load(folder: str | os.PathLike[str]) -> Compiled:
+    """Reads the artifact that `Compiled.save` or `raddle-compile` wrote."""
+    path = Path(folder)
+    try:
+        files = {name: (path / name).read_bytes() for name in (_MANIFEST, _REPORT)}
+        manifest = json.loads(files[_MANIFEST])
+        # The runtime turns down any other version, and any file outside the folder.
+        if manifest["format_version"] == _runtime.FORMAT_VERSION:
+            names = [f"{manifest['name']}.h"]
+            names += [kernel[kind] for kernel in manifest["kernels"] for kind in ("ptx", "cubin")]
+            files |= {name: (path / name).read_bytes() for name in names if "/" not in name}
+        return Compiled(files)
+    except OSError as problem:
+        raise error(f"{path} holds no complete artifact: {problem}") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as problem:
+        raise error(f"the artifact in {path} is damaged: {problem!r}") from None
+
+
+def compile_mlir(
+    text: str, target: str, typical: Mapping[str, float] | None = None, **options: object
+) -> Compiled:
+    """Compiles a function given as MLIR text. Needs no GPU."""
+    with tempfile.TemporaryDirectory(prefix="raddle-") as folder:
+        _compiler.compile_to_folder(text, Path(folder), target, typical, options)
+        return load(folder)

@@ -1,0 +1,154 @@
+"""Launches through test/unit/Runtime/MockCuda.cpp. test_cuda.py runs these in their own process."""
+
+import contextlib
+import ctypes
+import gc
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from handwritten import scale, source, tile
+
+import raddle as rd
+from raddle import _dlpack, _native
+
+X = np.arange(60, dtype=np.float32).reshape(5, 12)
+ARTIFACTS = Path(os.environ["MOCK_CUDA_ARTIFACTS"])
+CURRENT_STREAM = 0x7000
+
+
+class State(ctypes.Structure):
+    names = "launches synchronizations modules allocations context_depth stream device launch_error"
+    _fields_ = tuple((name, ctypes.c_int64) for name in names.split())
+
+
+driver = ctypes.CDLL("libcuda.so.1")
+state = State.in_dll(driver, "mockState")
+
+
+class Tensor:
+    """An array in the mock driver's memory. NumPy makes its DLPack capsule."""
+
+    def __init__(self, array, gpu=0):
+        context, address = ctypes.c_void_p(), ctypes.c_void_p()
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), gpu)
+        driver.cuCtxPushCurrent_v2(context)
+        driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(array.nbytes + 1))
+        driver.cuCtxPopCurrent_v2(ctypes.byref(context))
+        memory = (ctypes.c_char * array.nbytes).from_address(address.value)
+        self.array = np.ndarray(array.shape, array.dtype, memory, strides=array.strides)
+        self.array[...] = array
+        self.gpu, self.exported_for = gpu, []
+
+    def __dlpack_device__(self):
+        return 2, self.gpu
+
+    def __dlpack__(self, stream):
+        self.exported_for.append(stream)
+        return self.array.__dlpack__()
+
+    def new_empty(self, shape, dtype):
+        return Tensor(np.full(shape, np.nan, dtype), self.gpu)
+
+
+@pytest.fixture(autouse=True)
+def artifacts():
+    for compiled in (scale(), tile()):
+        compiled.save(ARTIFACTS / compiled.name)
+    yield
+    assert state.context_depth == 0
+
+
+@pytest.fixture
+def as_torch(monkeypatch):
+    """Makes Tensor look like PyTorch's."""
+    cuda = SimpleNamespace(
+        current_stream=lambda gpu: SimpleNamespace(cuda_stream=CURRENT_STREAM + gpu),
+        device=contextlib.nullcontext,
+    )
+    torch = SimpleNamespace(Tensor=Tensor, float32=np.float32, cuda=cuda)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+
+
+@pytest.mark.parametrize("gpu", [0, 1])
+def test_launches_on_the_current_stream_of_the_tensors_gpu(as_torch, gpu):
+    x, waits = Tensor(X.T, gpu), state.synchronizations
+    np.testing.assert_array_equal(scale()(x, 2).array, X.T * 2 + 1)
+    assert (state.device, state.stream) == (gpu, CURRENT_STREAM + gpu)
+    assert (x.exported_for, state.synchronizations) == ([_dlpack.NO_SYNCHRONIZATION], waits)
+
+
+@pytest.mark.parametrize("stream", [64, SimpleNamespace(cuda_stream=64), SimpleNamespace(ptr=64)])
+def test_another_stream_waits_for_the_tensors(as_torch, stream):
+    x = Tensor(X)
+    out = scale()(x, 2, stream=stream)
+    assert (state.stream, x.exported_for, out.exported_for) == (64, [64], [64])
+
+
+def test_an_unknown_framework_needs_out_and_is_waited_for():
+    x, out, waits = Tensor(X), Tensor(X), state.synchronizations
+    with pytest.raises(rd.Error, match=r"pass `out=` .* f32 and shape \(5, 12\)"):
+        scale()(x, 2)
+    assert scale()(x, 2, out=out) is out
+    np.testing.assert_array_equal(out.array, X * 2 + 1)
+    assert (out.exported_for, state.synchronizations) == ([_dlpack.DEFAULT_STREAM], waits + 1)
+
+
+@pytest.mark.parametrize("x", [X, X[:0]])
+def test_tensor_maps_and_large_shared_memory(as_torch, x):
+    expected = np.pad(x, [(0, 8 - len(x)), (0, 20)])
+    np.testing.assert_array_equal(tile()(Tensor(x)).array, expected)
+
+
+def test_no_blocks_is_no_launch(as_torch):
+    launches = state.launches
+    assert scale()(Tensor(X[:0]), 2).array.shape == (0, 12)
+    assert state.launches == launches
+
+
+def test_errors_name_the_cause(as_torch):
+    with pytest.raises(rd.Error, match=r"compiled for sm_90a, but GPU 2 \(Mock GPU\) is sm_80"):
+        scale()(Tensor(X, gpu=2), 2)
+    with pytest.raises(rd.Error, match="result 'out' is on GPU 1, but argument 'x' is on GPU 0"):
+        scale()(Tensor(X), 2, out=Tensor(X, gpu=1))
+    with pytest.raises(rd.Error, match="argument 'x' must be f32, but is f16"):
+        scale()(Tensor(X.astype(np.float16)), 2)
+    with pytest.raises(rd.Error, match="argument 'x' has the element type"):
+        scale()(Tensor(X.astype(np.float64)), 2)
+    on_host = Tensor(X)
+    on_host.array = X
+    with pytest.raises(rd.Error, match="argument 'x' is not in GPU memory"):
+        scale()(on_host, 2)
+    state.launch_error = 701
+    with pytest.raises(rd.Error, match=r"cannot launch kernel scale_0: .*MOCK_ERROR_701"):
+        scale()(Tensor(X), 2)
+
+
+def test_gpu_problem():
+    assert scale().gpu_problem() is None
+    greedy = rd.compile_mlir(source("tile").replace("100000", "240000"), "sm_90a")
+    assert "needs 240000 bytes of shared memory" in greedy.gpu_problem()
+
+
+def test_running_on_copies_leaves_nothing_behind():
+    before = state.allocations, state.modules
+    compiled = rd.load(ARTIFACTS / "scale")
+    for x in (X, X[::-1, ::2]):
+        np.testing.assert_array_equal(compiled.run(x, 2), x * 2 + 1)
+    assert state.modules == before[1] + 1
+    with pytest.raises(rd.Error, match="result 'out' must be contiguous"):
+        compiled.run(X, 2, out=np.asfortranarray(X))
+    del compiled
+    gc.collect()
+    assert (state.allocations, state.modules) == before
+
+
+def test_raddle_run(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    command = [_native.tool("raddle-run"), ARTIFACTS / "tile", "--device=cuda"]
+    subprocess.run([*command, "--input=x.npy", "--output=out.npy"], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), np.pad(X, [(0, 3), (0, 20)]))

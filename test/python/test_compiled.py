@@ -1,0 +1,195 @@
+"""Compiling MLIR text, simulating, saving and loading."""
+
+import json
+import os
+import pickle
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from handwritten import scale, source, tile
+
+import raddle as rd
+from raddle import sim
+
+X = np.arange(60, dtype=np.float32).reshape(5, 12)
+HERE = r"test_compiled\.py:\d+: "
+
+
+@pytest.mark.parametrize("x", [X, X.T, X[::-2, 1::3], np.broadcast_to(X[0], (3, 12)), X[:0]])
+def test_simulates_in_place_on_any_strides(x):
+    np.testing.assert_array_equal(scale().simulate(x, 2), x * 2 + 1)
+
+
+def test_writes_only_the_view_given_as_out():
+    padded = np.zeros((7, 14), np.float32)
+    view = padded[1:-1, 1:-1]
+    assert scale().simulate(X, np.float32(3), out=view) is view
+    np.testing.assert_array_equal(padded, np.pad(X * 3 + 1, 1))
+
+
+def test_an_unwritten_result_shows_as_nan():
+    one_row = source("scale").replace('blocks = "M"', "blocks = 1")
+    out = rd.compile_mlir(one_row, "sm_90a").simulate(X, 1)
+    np.testing.assert_array_equal(out[0], X[0] + 1)
+    assert np.isnan(out[1:]).all()
+
+
+def test_sm_count_reaches_the_grid():
+    by_sm = source("scale").replace('blocks = "M"', 'blocks = ["min", "M", ["sm_count"]]')
+    out = rd.compile_mlir(by_sm, "sm_90a").simulate(X, 1, sm_count=2)
+    assert np.isnan(out).all(axis=1).tolist() == [False, False, True, True, True]
+
+
+@pytest.mark.parametrize("x", [X, X[:1, :5], X[:0], X[:, :0]])
+def test_a_tensor_map_reads_zeros_out_of_range(x):
+    expected = np.pad(x, [(0, 8 - x.shape[0]), (0, 32 - x.shape[1])])
+    np.testing.assert_array_equal(tile().simulate(x), expected)
+
+
+def test_the_trace_names_lines_of_the_ptx():
+    trace = {}
+    scale().simulate(X, 1, trace=trace)
+    lines = scale().kernels[0].ptx.splitlines()
+    assert [warp for warp, line in trace["scale_0"] if "st.global" in lines[line - 1]] == [0]
+    assert {warp for warp, _ in trace["scale_0"]} == {0, 1, 2, 3}
+
+
+def test_a_fault_keeps_its_kind():
+    too_many_rows = source("scale").replace('blocks = "M"', 'blocks = ["+", "M", 1]')
+    with pytest.raises(sim.Fault, match=HERE) as caught:
+        rd.compile_mlir(too_many_rows, "sm_90a").simulate(X, 1)
+    assert caught.value.kind == "out-of-bounds"
+
+
+def test_threads_share_an_artifact():
+    compiled = pickle.loads(pickle.dumps(scale()))
+    with ThreadPoolExecutor(4) as pool:
+        for factor, out in enumerate(pool.map(lambda f: compiled.simulate(X, f), range(16))):
+            np.testing.assert_array_equal(out, X * factor + 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((X,), {}, "scale takes 2 arguments, but got 1"),
+        ((X.astype(np.float64), 1), {}, "argument 'x' must be f32, but is float64"),
+        ((X.astype(">f4"), 1), {}, "argument 'x' must be f32, but is >f4"),
+        ((X.tolist(), 1), {}, "argument 'x' must be a NumPy array, not list"),
+        ((X[0], 1), {}, "argument 'x' must have 2 axes, but has 1"),
+        ((X[(None,) * 9], 1), {}, "argument 'x' must have 2 axes, but has 11"),
+        ((X, X), {}, "argument 'factor' must be a scalar of type f32, not ndarray"),
+        ((X, 10**400), {}, "argument 'factor' is 10+, which does not fit f32"),
+        ((np.zeros((1, 129), np.float32), 1), {}, r"a row must fit one block \(M = 1, N = 129\)"),
+        ((X, 1), {"out": X}, "result 'out' overlaps argument 'x'"),
+        ((X, 1), {"out": X.T.copy()}, "result 'out' has size 12 on axis 0, but must have M = 5"),
+        ((X, 1), {"out": np.broadcast_to(X.copy(), X.shape)}, "result 'out' is read-only"),
+        ((X, 1), {"out": (X, X)}, "scale has 1 results, but `out` has 2"),
+        ((X, 1), {"sm_count": 0}, "`sm_count` must be an integer from 1 up"),
+        ((X, 1), {"seed": "a"}, "`seed` must be an integer"),
+    ],
+)
+def test_a_bad_call_names_the_cause_and_the_line(arguments, options, message):
+    with pytest.raises(rd.Error, match=HERE + message):
+        scale().simulate(*arguments, **options)
+
+
+def test_a_view_that_tma_cannot_take():
+    with pytest.raises(rd.Error, match=r"argument 'x' is moved by TMA, so .* stride 1, not 12"):
+        tile().simulate(X.T)
+
+
+def test_host_arrays_are_sent_to_simulate():
+    with pytest.raises(rd.Error, match=HERE + r"argument 'x' is in host memory.*`simulate`"):
+        scale()(X, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tiles": 3}, "there is no option `tiles`"),
+        ({"any_schedule": -1}, "`any_schedule` must be a seed"),
+        ({"typical": {"M": "many"}}, "`typical` must map names to numbers"),
+        ({"typical": [4]}, "`typical` must map names to numbers"),
+        ({"ptxas": "/no/ptxas"}, ".*ptxas was given as '/no/ptxas', which is not a program"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(rd.Error, match=HERE + message):
+        rd.compile_mlir(source("scale"), "sm_90a", **options)
+
+
+def test_a_diagnostic_in_mlir_text_has_both_lines():
+    with pytest.raises(rd.Error, match=HERE + r"<stdin>:2:\d+: .*no_such_op"):
+        rd.compile_mlir("\nno_such_op", "sm_90a")
+
+
+def test_a_diagnostic_at_a_python_line_quotes_it(tmp_path):
+    spec = tmp_path / "spec.py"
+    spec.write_text("import raddle\ndef broken(x):\n")
+    text = f'func.func private @f() attributes {{raddle.kernels = [@g]}} loc("{spec}":2:1)'
+    with pytest.raises(rd.Error) as caught:
+        rd.compile_mlir(text, "sm_90a")
+    assert str(caught.value) == (
+        f"{spec}:2: @g in raddle.kernels is no llvm.func\n    def broken(x):"
+    )
+
+
+def test_saves_and_loads(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    tile().save(tmp_path)
+    scale().save(tmp_path)
+    loaded = rd.load(tmp_path)
+    assert (loaded.kernels, loaded.report) == (scale().kernels, scale().report)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+    assert "scale_launch" in (tmp_path / "scale.h").read_text()
+    np.testing.assert_array_equal(loaded.simulate(X, 2), X * 2 + 1)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "manifest.json").unlink(), "holds no complete artifact"),
+        (lambda folder: (folder / "scale_0.cubin").unlink(), "scale_0.cubin"),
+        (lambda folder: (folder / "manifest.json").write_text("{"), "is damaged"),
+        (lambda folder: edit_manifest(folder, format_version=7, kernels=3), "format_version 7"),
+        (lambda folder: edit_manifest(folder, results=[]), "an operand's number must be"),
+        (lambda folder: cut_short(folder / "scale_0.cubin"), "scale_0.cubin is not a whole cubin"),
+    ],
+)
+def test_a_damaged_artifact_is_turned_down(tmp_path, damage, message):
+    scale().save(tmp_path)
+    damage(tmp_path)
+    with pytest.raises(rd.Error, match=message):
+        rd.load(tmp_path)
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-40])
+
+
+def test_without_a_driver_or_ml_dtypes(tmp_path):
+    scale().save(tmp_path)
+    # An unusable file by the driver's name hides a real one.
+    (tmp_path / "libcuda.so.1").touch()
+    script = (
+        "import sys; sys.modules['ml_dtypes'] = None\n"
+        "import numpy as np, raddle as rd\n"
+        "compiled, x = rd.load(sys.argv[1]), np.ones((1, 1), np.float32)\n"
+        "print(compiled.simulate(x, 2))\n"
+        "compiled.run(x, 2)\n"
+    )
+    paths = {"LD_LIBRARY_PATH": str(tmp_path), "PYTHONPATH": str(Path(rd.__file__).parents[1])}
+    command = [sys.executable, "-c", script, tmp_path]
+    done = subprocess.run(command, env=os.environ | paths, capture_output=True, text=True)
+    assert done.stdout == "[[3.]]\n"
+    assert re.search(r"<string>:5: cannot load the CUDA driver .* use the simulator", done.stderr)

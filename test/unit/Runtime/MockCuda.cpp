@@ -1,0 +1,334 @@
+//===- MockCuda.cpp - A libcuda.so.1 that runs kernels in the simulator ---===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// It is compiled against the real cuda.h, so it exports each function under
+// the name and signature that the driver does. GPUs 0 and 1 are small sm_90
+// parts and GPU 2 is sm_80. To run a cubin, it finds that file under the
+// folder $MOCK_CUDA_ARTIFACTS and simulates the PTX beside it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Simulator/Simulator.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <cuda.h>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <utility>
+
+using namespace raddle;
+
+// NOLINTBEGIN(readability-identifier-naming): the names are those of cuda.h.
+
+struct CUctx_st {
+  CUdevice device;
+};
+
+struct CUfunc_st {
+  CUmodule module;
+  std::string name;
+  unsigned maxSharedBytes = 48 * 1024;
+};
+
+struct CUmod_st {
+  CUcontext context;
+  sim::Module code;
+  std::map<std::string, CUfunc_st> functions;
+};
+
+namespace {
+
+constexpr int maxSharedBytes = 232448;
+
+struct Allocation {
+  size_t bytes;
+  CUdevice device;
+};
+
+CUctx_st contexts[] = {{0}, {1}, {2}};
+thread_local std::vector<CUcontext> contextStack;
+std::map<CUdeviceptr, Allocation> allocations;
+
+CUcontext current() {
+  return contextStack.empty() ? nullptr : contextStack.back();
+}
+
+void *host(CUdeviceptr address) { return reinterpret_cast<void *>(address); }
+
+const Allocation *allocationAt(CUdeviceptr address, size_t bytes = 1) {
+  auto after = allocations.upper_bound(address);
+  if (after == allocations.begin())
+    return nullptr;
+  const auto &[base, allocation] = *std::prev(after);
+  return address + bytes <= base + allocation.bytes ? &allocation : nullptr;
+}
+
+std::string read(const std::filesystem::path &path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+/// Stops at the first difference, since the image's size is not known.
+bool startsWith(const void *image, const std::string &bytes) {
+  return std::mismatch(bytes.begin(), bytes.end(),
+                       static_cast<const char *>(image))
+             .first == bytes.end();
+}
+
+template <typename Body>
+CUresult inContext(CUresult onFault, Body body) {
+  if (!current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  try {
+    return body();
+  } catch (const sim::Fault &fault) {
+    std::fprintf(stderr, "mock driver: %s\n", fault.what());
+    return onFault;
+  }
+}
+
+CUresult copy(void *to, const void *from, CUdeviceptr device, size_t bytes) {
+  if (!current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (!allocationAt(device, bytes))
+    return CUDA_ERROR_INVALID_VALUE;
+  std::memcpy(to, from, bytes);
+  return CUDA_SUCCESS;
+}
+
+} // namespace
+
+extern "C" {
+
+/// What tests look at and set.
+struct MockState {
+  int64_t launches, synchronizations, modules, allocations, contextDepth;
+  CUstream lastStream;
+  int64_t lastDevice;
+  /// What the next launch returns in place of running.
+  int64_t launchError;
+} mockState;
+
+CUresult cuInit(unsigned flags) {
+  return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  thread_local std::string text;
+  text = "MOCK_ERROR_" + std::to_string(error);
+  *name = text.c_str();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult, const char **reason) {
+  *reason = "the mock driver refused";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  *device = ordinal;
+  return ordinal >= 0 && ordinal < std::ssize(contexts)
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice) {
+  std::snprintf(name, length, "Mock GPU");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute,
+                              CUdevice device) {
+  const std::map<CUdevice_attribute, int> values = {
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 4},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device == 2 ? 8 : 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, maxSharedBytes}};
+  if (!values.contains(attribute))
+    return CUDA_ERROR_INVALID_VALUE;
+  *value = values.at(attribute);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  *context = &contexts[device];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  contextStack.push_back(context);
+  ++mockState.contextDepth;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  *context = current();
+  if (!*context)
+    return CUDA_ERROR_INVALID_CONTEXT;
+  contextStack.pop_back();
+  --mockState.contextDepth;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() {
+  return current() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamSynchronize(CUstream) {
+  ++mockState.synchronizations;
+  return cuCtxSynchronize();
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+  return inContext(CUDA_ERROR_INVALID_IMAGE, [&] {
+    const char *folder = std::getenv("MOCK_CUDA_ARTIFACTS");
+    if (!folder)
+      return CUDA_ERROR_FILE_NOT_FOUND;
+    for (std::filesystem::path path :
+         std::filesystem::recursive_directory_iterator(folder)) {
+      if (path.extension() != ".cubin" || !startsWith(image, read(path)))
+        continue;
+      *module = new CUmod_st{current(),
+                             sim::Module(read(path.replace_extension(".ptx")))};
+      ++mockState.modules;
+      return CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_INVALID_IMAGE;
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  if (module->context != current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  delete module;
+  --mockState.modules;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
+                             const char *name) {
+  if (!module->code.hasEntry(name))
+    return CUDA_ERROR_NOT_FOUND;
+  *function = &module->functions.try_emplace(name, CUfunc_st{module, name})
+                   .first->second;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                            int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      value > maxSharedBytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  function->maxSharedBytes = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
+  if (!current())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  if (bytes == 0)
+    return CUDA_ERROR_INVALID_VALUE;
+  void *data = std::aligned_alloc(256, (bytes + 255) / 256 * 256);
+  *address = reinterpret_cast<CUdeviceptr>(std::memset(data, 0xff, bytes));
+  allocations[*address] = {bytes, current()->device};
+  ++mockState.allocations;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  if (!current() || !allocations.erase(address))
+    return CUDA_ERROR_INVALID_VALUE;
+  std::free(host(address));
+  --mockState.allocations;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t bytes) {
+  return copy(host(to), from, to, bytes);
+}
+
+CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
+  return copy(to, host(from), from, bytes);
+}
+
+CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute,
+                               CUdeviceptr address) {
+  const Allocation *allocation = allocationAt(address);
+  if (!allocation || attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+    return CUDA_ERROR_INVALID_VALUE;
+  *static_cast<int *>(value) = allocation->device;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuTensorMapEncodeTiled(
+    CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+    const cuuint64_t *extents, const cuuint64_t *strides, const cuuint32_t *box,
+    const cuuint32_t *elementStrides, CUtensorMapInterleave interleave,
+    CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+    CUtensorMapFloatOOBfill fill) {
+  if (reinterpret_cast<uintptr_t>(map) % 64 != 0 || rank < 1 || rank > 5)
+    return CUDA_ERROR_INVALID_VALUE;
+  return inContext(CUDA_ERROR_INVALID_VALUE, [&] {
+    sim::TensorMapInfo info{.dataType = type,
+                            .rank = rank,
+                            .address = address,
+                            .interleave = interleave,
+                            .swizzle = swizzle,
+                            .l2Promotion = promotion,
+                            .oobFill = fill};
+    std::copy_n(extents, rank, info.extents.begin());
+    std::copy_n(strides, rank - 1, info.strides.begin());
+    std::copy_n(box, rank, info.box.begin());
+    std::copy_n(elementStrides, rank, info.elementStrides.begin());
+    std::memcpy(map, sim::encodeTensorMap(info).data(), sizeof(CUtensorMap));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
+                        unsigned gridZ, unsigned blockX, unsigned blockY,
+                        unsigned blockZ, unsigned sharedBytes, CUstream stream,
+                        void **parameters, void **extra) {
+  if (mockState.launchError)
+    return static_cast<CUresult>(std::exchange(mockState.launchError, 0));
+  if (function->module->context != current())
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (extra || sharedBytes > function->maxSharedBytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  return inContext(CUDA_ERROR_LAUNCH_FAILED, [&] {
+    const sim::Module &code = function->module->code;
+    std::vector<std::byte> packed;
+    for (auto [offset, size] : code.getParameters(function->name)) {
+      packed.resize(offset + size);
+      std::memcpy(&packed[offset], *parameters++, size);
+    }
+    sim::LaunchOptions options{.grid = {gridX, gridY, gridZ},
+                               .block = {blockX, blockY, blockZ},
+                               .sharedBytes = sharedBytes,
+                               .parameters = packed};
+    for (auto [base, allocation] : allocations)
+      if (allocation.device == current()->device)
+        options.buffers.push_back({"an allocation", host(base),
+                                   static_cast<int64_t>(allocation.bytes)});
+    code.launch(function->name, options);
+    ++mockState.launches;
+    mockState.lastStream = stream;
+    mockState.lastDevice = current()->device;
+    return CUDA_SUCCESS;
+  });
+}
+
+} // extern "C"
+
+// NOLINTEND(readability-identifier-naming)
