@@ -3,4 +3,3 @@ raddle_tool(raddle-compile raddle-compile/raddle-compile.cpp LINK RaddlePipeline
 
 add_executable(raddle-run raddle-run/Npy.cpp raddle-run/raddle-run.cpp)
 target_link_libraries(raddle-run PRIVATE RaddleRuntime)
-target_link_options(raddle-run PRIVATE -static-libstdc++ -static-libgcc)

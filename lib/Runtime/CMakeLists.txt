@@ -22,6 +22,7 @@ target_link_libraries(raddle_runtime PRIVATE RaddleRuntime)
 set_target_properties(raddle_runtime PROPERTIES
   LINK_LIBRARY_OVERRIDE "WHOLE_ARCHIVE,RaddleSimulator")
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(raddle_runtime PRIVATE -static-libstdc++ -static-libgcc
+# Dropping the unused parts of that library also drops their need for a new glibc.
+target_link_options(raddle_runtime PRIVATE -static-libstdc++ LINKER:--gc-sections
   LINKER:--version-script=${exports} LINKER:--no-undefined)
 set_target_properties(raddle_runtime PROPERTIES LINK_DEPENDS ${exports})
