@@ -70,7 +70,7 @@ private:
   /// The lowest rank of a sweep that can read `value`.
   unsigned getRank(Value value) {
     unsigned rank = 0;
-    for (SweepPlan *source : value ? getSources(value) : Plans())
+    for (SweepPlan *source : getSources(value))
       rank = std::max(rank, source->rank + 1);
     return rank;
   }
@@ -79,7 +79,7 @@ private:
   /// nothing to gain from any other, and fewer of its blocks could be skipped.
   SweepPlan &choosePlan(alg::ReduceOp op, unsigned rank, const Mask &mask) {
     Value index = op.getIndices().front();
-    for (SweepPlan *source : getSources(op.getValue()))
+    for (SweepPlan *source : getSources(op))
       if (source->index == index && source->rank == rank)
         return *source;
     for (SweepPlan &plan : plans)
@@ -108,21 +108,21 @@ private:
 
   Value plan(alg::ReduceOp op) {
     ScalarBuilder b(op);
-    unsigned rank = getRank(op.getMask());
-    std::string reason = "its mask depends on another reduction";
     if (op.getKind() != alg::ReduceKind::Sum || !op.getType().isF32()) {
-      if (getRank(op.getValue()) > rank) {
-        rank = getRank(op.getValue());
-        reason = "only a sum of floats can be separated from another reduction";
-      }
-      reportRecomputation(op, rank, reason);
+      unsigned rank = getRank(op);
+      reportRecomputation(
+          op, rank,
+          rank > getRank(op.getValue())
+              ? StringRef(kPendingMask)
+              : "only a sum of floats can be separated from another reduction");
       Mask mask(op.getMask());
       return accumulate(b, choosePlan(op, rank, mask),
                         {op.getKind(), {op.getValue(), mask}});
     }
 
     // This ends at the latest where nothing is pending.
-    for (;; ++rank) {
+    std::string reason;
+    for (unsigned rank = 0;; ++rank) {
       llvm::Expected<Separation> separation = Separation::derive(
           b, op, free, [&](Value value) { return getRank(value) > rank; });
       if (separation) {

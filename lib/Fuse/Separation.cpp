@@ -233,7 +233,9 @@ llvm::Error Separation::prove(ScalarBuilder &b, Value written) const {
   for (const Anchored &part : anchored) {
     if (llvm::Error error = checkAnchor(b, *part.anchor))
       return error;
-    if (!part.path.empty())
+    // A product may have been taken apart into factors as well.
+    if (!part.path.empty() && !isa<arith::MulFOp, arith::DivFOp>(
+                                  part.path.back()->get().getDefiningOp()))
       atoms.push_back(part.path.back()->get());
     Value extreme = b.unknown();
     Anchor::Position anywhere = part.anchor->locateAnywhere(b, extreme);
@@ -255,6 +257,16 @@ llvm::Expected<Separation> Separation::derive(ScalarBuilder &b,
     return free.dependsOn(value, op.getIndices().front());
   };
   Separation result(op, free);
+  for (Value condition : Mask(op.getMask())) {
+    if (!isPending(condition))
+      continue;
+    if (varies(condition))
+      return llvm::createStringError(kPendingMask);
+    // It keeps all of the terms or none, so it can select the result.
+    result.sum.masks[Left].remove(condition);
+    result.sum.masks[Right].remove(condition);
+    result.sum.masks[Outside].insert(condition);
+  }
   if (!isPending(op.getValue()))
     return result;
 

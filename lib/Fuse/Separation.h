@@ -13,6 +13,9 @@
 
 namespace raddle::fuse {
 
+inline constexpr llvm::StringLiteral kPendingMask =
+    "its mask depends on another reduction";
+
 /// A sum's term, rewritten so that a sweep can add it up before some *pending*
 /// values, the results of other reductions, are known.
 ///

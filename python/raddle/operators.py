@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from raddle import dtypes, reference, sizes
+from raddle.compiled import Compiled, compile_mlir
 from raddle.dtypes import DType, TensorType
 from raddle.errors import Error
 from raddle.mlir import print_mlir
@@ -91,10 +92,8 @@ class Operator:
         typical: Mapping[str, float] | None = None,
         constants: Mapping[str, Any] | None = None,
         **options: Any,
-    ) -> Any:
+    ) -> Compiled:
         """Compiles for `target`. `typical` sizes guide the choices and never limit what works."""
-        from raddle.compiled import compile_mlir
-
         return compile_mlir(self.mlir(*types, constants=constants), target, typical, **options)
 
     def reference(self, *arrays: Any, constants: Mapping[str, Any] | None = None) -> Any:

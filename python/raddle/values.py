@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
@@ -104,8 +105,8 @@ def _bitwise(op: str, a: Operand, b: Operand) -> Value:
 
 def _power(op: str, base: Operand, exponent: Operand) -> Value:
     base, exponent = as_number(base), as_number(exponent)
-    if base.op == "constant" and base.attr == 2 and exponent.op != "constant":
-        return Value("exp2", [as_float(exponent)], f32)
+    if base.op == "constant" and base.attr in (2, math.e) and exponent.op != "constant":
+        return Value("exp2" if base.attr == 2 else "exp", [as_float(exponent)], f32)
     n = exponent.attr
     if exponent.op != "constant" or not abs(n) <= _LARGEST_UNROLLED_POWER or n != int(n):
         return Value(op, (as_float(base), as_float(exponent)), f32)

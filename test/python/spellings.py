@@ -13,7 +13,7 @@ LOG2_E = math.log2(math.e)
 
 @dataclass(frozen=True)
 class Spelling:
-    """Attention over q[S, D], k[T, D] and v[T, E], with one more input if `extra` names its shape."""
+    """Attention over q[S, D], k[T, D] and v[T, E], and an input of shape `extra`, if given."""
 
     operator: rd.Operator
     #: From float64 scores q k^T / sqrt(D), the causal mask and the extra input, to the weights
@@ -139,6 +139,18 @@ def product_divided(x, j):
 def times_reciprocal(x, j):
     p = rd.exp(x.s - rd.max(j, x.s))
     return rd.sum(j, (1 / rd.sum(j, p)) * p * x.v)
+
+
+def _guarded_reciprocal(s, seen):
+    p, _, total = softmax_divided_after(s, seen)
+    return p / total, seen & (total > 0)
+
+
+@spelling(_guarded_reciprocal)
+def times_guarded_reciprocal(x, j):
+    p = math.e ** (x.s - rd.max(j, x.s, where=x.seen))
+    total = rd.sum(j, p, where=x.seen)
+    return rd.sum(j, p * rd.where(total > 0, 1 / total, 0) * x.v, where=x.seen)
 
 
 @spelling(softmax)

@@ -82,6 +82,7 @@ def test_attention_is_one_sweep_with_two_products(name, dtype):
         "divided_after",
         "product_divided",
         "times_reciprocal",
+        "times_guarded_reciprocal",
         "factors_swapped",
         "scale_on_q",
         "softmin",
@@ -119,7 +120,8 @@ def test_attention_is_nan_exactly_where_the_formula_is(name):
         for array in (arrays[0], arrays[1], *arrays[3:]):
             if array.size and rng.random() < 0.6:
                 array.flat[rng.integers(array.size)] = rng.choice(SPECIAL)
-        arrays[0][0] *= rng.integers(2)
+        if rng.random() < 0.5:
+            arrays[0][0] = 0
         actual, expected = attend(name, rd.bf16, *arrays, seed=seed)
         assert_close(actual, expected, rd.bf16, size_of_terms(name, rd.bf16, arrays))
 

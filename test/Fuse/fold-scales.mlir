@@ -1,0 +1,30 @@
+// RUN: raddle-opt %s --alg-fold-scales | FileCheck %s
+
+// CHECK-LABEL: @extremes
+// CHECK: %[[MIN:.*]] = alg.reduce min %arg0 over(%j)
+// CHECK: arith.mulf %[[MIN]], %cst
+// A scale of unknown sign stays inside.
+// CHECK: %[[SCALED:.*]] = arith.mulf %arg0, %arg1
+// CHECK: alg.reduce max %[[SCALED]] over(%j)
+func.func @extremes(%x: f32, %t: f32) -> (f32, f32) {
+  %j = alg.index "j" size 4
+  %c = arith.constant -2.0 : f32
+  %fixed = arith.mulf %x, %c : f32
+  %0 = alg.reduce max %fixed over(%j) : f32
+  %unknown = arith.mulf %x, %t : f32
+  %1 = alg.reduce max %unknown over(%j) : f32
+  return %0, %1 : f32, f32
+}
+
+// CHECK-LABEL: @chain
+// CHECK: %[[C:.*]] = arith.constant -9.000000e+00
+// CHECK: %[[X:.*]] = arith.mulf %arg0, %[[C]]
+// CHECK: math.tanh %[[X]]
+func.func @chain(%x: f32) -> f32 {
+  %c = arith.constant 3.0 : f32
+  %0 = arith.mulf %x, %c : f32
+  %1 = arith.negf %0 : f32
+  %2 = arith.mulf %1, %c : f32
+  %3 = math.tanh %2 : f32
+  return %3 : f32
+}
