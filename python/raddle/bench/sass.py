@@ -33,7 +33,7 @@ _KINDS = {
     "sync": r"BAR|SYNCS|WARPGROUP|WARPSYNC|DEPBAR|FENCE|MEMBAR|BSSY|BSYNC",
     "spill": r"LDL|STL",
     "memory": r"LD[SG]?|ST[SG]?|LDSM|STSM|UTMA\w+|UBLK\w+",
-    "integer": r"U?(I[A-Z0-9]+|LOP3|PLOP3|LEA|SHF|MOV|PRMT|SEL)|VI\w+|R2UR|CS2R",
+    "integer": r"U?(I[A-Z0-9]+|LOP3|PLOP3|LEA|SHF|MOV|PRMT|SEL|SGXT)|VI\w+|R2UR|CS2R",
 }
 
 
