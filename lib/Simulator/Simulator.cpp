@@ -82,6 +82,10 @@ static void checkLaunch(const ptx::Kernel &kernel,
     fail(Protocol, "the block is ", toString(launch.block),
          ", but .reqntid demands ", toString(*kernel.requiredBlock));
 
+  if (threads * kernel.maxRegisters.value_or(0) > ptx::registerFileSize)
+    fail(Protocol, threads, " threads of ", *kernel.maxRegisters,
+         " registers do not fit the register file");
+
   uint64_t sharedBytes =
       uint64_t(kernel.dynamicSharedBase - ptx::sharedBase) + launch.sharedBytes;
   if (sharedBytes > maxSharedBytes)

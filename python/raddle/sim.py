@@ -20,7 +20,7 @@ _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}
 _DATA_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}
 
 
-class Fault(Error):  # noqa: N818
+class Fault(Error):
     """Something that could go wrong on a GPU.
 
     `kind` is `race`, `deadlock`, `out-of-bounds`, `misaligned`, `uninitialized`, `protocol` or

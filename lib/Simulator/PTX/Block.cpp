@@ -12,12 +12,11 @@ using namespace raddle::sim::ptx;
 
 /// The count that ptxas settles on for a kernel that uses setmaxnreg.
 static unsigned getEntryRegisters(const Kernel &kernel, unsigned threads) {
-  constexpr unsigned registersPerMultiprocessor = 65536;
   if (kernel.maxRegisters)
     return alignUp(*kernel.maxRegisters, 8);
   threads = std::max(threads, kernel.maxThreads.value_or(0));
-  unsigned share = registersPerMultiprocessor / alignUp(threads, warpSize) /
-                   kernel.minBlocks;
+  unsigned share =
+      registerFileSize / alignUp(threads, warpSize) / kernel.minBlocks;
   return std::min(share, 256U) / 8 * 8;
 }
 

@@ -18,6 +18,7 @@ namespace raddle::sim::ptx {
 
 constexpr unsigned warpgroupSize = 4;
 constexpr unsigned namedBarrierCount = 16;
+constexpr unsigned registerFileSize = 65536;
 
 /// Checks that four warps execute the same warpgroup instructions.
 struct Warpgroup {

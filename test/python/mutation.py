@@ -1,0 +1,69 @@
+"""Removes the synchronisation of a PTX kernel, one instruction at a time."""
+
+import collections
+import re
+from collections.abc import Callable, Collection, Iterator
+
+from raddle import sim
+
+_SYNCHRONIZATION = re.compile(
+    r"""(?<![\w.$%])(?P<guard>@!?%?\w+\s+)?
+        (?P<opcode>(?:bar|barrier|fence|wgmma\.(?:fence|commit_group|wait_group)
+                     |mbarrier\.(?:init|arrive|expect_tx|try_wait|test_wait)
+                     |cp\.async(?:\.bulk)?\.(?:commit_group|wait_group|wait_all))\b[\w.:]*)
+        (?P<operands>[^;\n]*);""",
+    re.VERBOSE,
+)
+
+
+def _sites(code: str) -> Iterator[tuple[str, re.Match]]:
+    counts = collections.Counter()
+    for match in _SYNCHRONIZATION.finditer(code):
+        if "//" in code[code.rfind("\n", 0, match.start()) + 1 : match.start()]:
+            continue
+        opcode = match["opcode"].replace(".cta", "").removesuffix(".read")
+        if not opcode.startswith("cp.async"):
+            opcode = ".".join(opcode.split(".")[:2])
+        counts[opcode] += 1
+        yield f"{opcode} #{counts[opcode]}", match
+
+
+def sites(code: str) -> list[str]:
+    """Names each wait, arrival, barrier and fence by opcode and ordinal, as in "bar.sync #3"."""
+    return [name for name, _ in _sites(code)]
+
+
+def named(opcode: str, *ordinals: int) -> set[str]:
+    return {f"{opcode} #{ordinal}" for ordinal in ordinals}
+
+
+def without(code: str, names: Collection[str]) -> str:
+    """`code` less the named instructions. Every line keeps its number."""
+    for name, match in reversed(list(_sites(code))):
+        if name not in names:
+            continue
+        replacement = ""
+        if "_wait #" in name:
+            # Passes at once. Deleting it would only leave its predicate undefined.
+            replacement = f"{match['guard'] or ''}mov.pred {match['operands'].split(',')[0]}, 1;"
+        code = code[: match.start()] + replacement + code[match.end() :]
+    return code
+
+
+def is_caught(code: str, names: Collection[str], run: Callable[[str], None]) -> bool:
+    """Whether `run` faults without the named instructions.
+
+    `run` launches PTX and checks the result, so a wrong result with no fault fails the test.
+    """
+    try:
+        run(without(code, names))
+    except sim.Fault as fault:
+        assert fault.kind != "unsupported", f"removing {names} leaves invalid PTX: {fault}"
+        return True
+    return False
+
+
+def survivors(code: str, run: Callable[[str], None]) -> set[str]:
+    """The instructions that can be removed, one at a time, with no fault."""
+    run(code)
+    return {name for name in sites(code) if not is_caught(code, {name}, run)}

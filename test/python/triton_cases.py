@@ -1,0 +1,116 @@
+"""Launches of the kernels in triton_kernels.py, each checked against NumPy."""
+
+import dataclasses
+import math
+
+import ml_dtypes
+import numpy as np
+import triton_kernels
+
+from raddle import sim
+
+DTYPES = {
+    "fp16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "fp32": np.float32,
+    "fp8e4nv": ml_dtypes.float8_e4m3fn,
+}
+
+
+@dataclasses.dataclass
+class Case:
+    kernel: object
+    grid: tuple[int, ...]
+    #: Arrays that the kernel takes as descriptors come first.
+    arguments: list
+    out: np.ndarray
+    expected: np.ndarray
+    #: Per element.
+    tolerance: np.ndarray
+
+    @property
+    def ptx(self) -> str:
+        return self.kernel.asm["ptx"]
+
+    def run(self, code: str | None = None, seed: int = 0) -> None:
+        metadata = self.kernel.metadata
+        descriptors = metadata.tensordesc_meta or []
+        arguments = []
+        for array, descriptor in zip(self.arguments, descriptors, strict=False):
+            swizzle = (0, 32, 64, 128)[descriptor["swizzle"]]
+            arguments.append(sim.TensorMap(array, descriptor["block_size"], swizzle))
+            arguments += [np.int32(size) for size in array.shape]
+            arguments += [np.int64(stride // array.itemsize) for stride in array.strides]
+        arguments += [*self.arguments[len(descriptors) :], None, None]
+
+        self.out[...] = np.nan
+        threads = 32 * metadata.num_warps
+        code = code or self.ptx
+        sim.launch(code, metadata.name, self.grid, threads, arguments, metadata.shared, seed=seed)
+        np.testing.assert_array_less(np.abs(self.out.astype(float) - self.expected), self.tolerance)
+
+
+def _random(dtype: str, *shapes: tuple[int, int]) -> list[np.ndarray]:
+    generator = np.random.default_rng(0)
+    return [generator.standard_normal(shape).astype(DTYPES[dtype]) for shape in shapes]
+
+
+def _roundoff(array: np.ndarray) -> float:
+    return float(ml_dtypes.finfo(array.dtype).eps) / 2
+
+
+def _blocks(sizes: tuple[int, ...], tile: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(-(-size // step) for size, step in zip(sizes, tile, strict=False))
+
+
+def _product(kernel, tile, arguments, a, b, c, term_error=2.0**-20) -> Case:
+    a, b = a.astype(float), b.astype(float)
+    tolerance = _roundoff(c) * np.abs(a @ b) + term_error * (np.abs(a) @ np.abs(b))
+    return Case(kernel, _blocks(c.shape, tile), arguments, c, a @ b, tolerance)
+
+
+def pointer_gemm(dtype, m, n, k, tile=(64, 64, 32), term_error=2.0**-20) -> Case:
+    a, b = _random(dtype, (m, k), (k, n))
+    c = np.empty((m, n), np.float32)
+    kernel = triton_kernels.pointer_gemm(dtype, *tile, aligned=n % 16 == k % 16 == 0)
+    return _product(kernel, tile, [a, b, c, *np.int32([m, n, k])], a, b, c, term_error)
+
+
+def tma_gemm(dtype, m, n, k, tile=(64, 64, 64), *, b_is_k_major) -> Case:
+    a, b, c = _random(dtype, (m, k), (k, n), (m, n))
+    kernel = triton_kernels.tma_gemm(dtype, *tile, b_is_k_major=b_is_k_major)
+    return _product(kernel, tile, [a, b.T.copy() if b_is_k_major else b, c, np.int32(k)], a, b, c)
+
+
+def specialized_gemm(m, n, k, tile=(64, 64, 64)) -> Case:
+    a, b, c = _random("fp16", (m, k), (k, n), (m, n))
+    steps = np.int32(-(-k // tile[2]))
+    return _product(triton_kernels.specialized_gemm(*tile), tile, [a, b, c, steps], a, b, c)
+
+
+def attention(dtype, queries, keys, d, tile=(128, 64), *, causal) -> Case:
+    q, k, v, out = _random(dtype, (queries, d), (keys, d), (keys, d), (queries, d))
+    scores = q.astype(float) @ k.astype(float).T / np.sqrt(d)
+    if causal:
+        scores[np.triu_indices(queries, 1, keys)] = -np.inf
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    expected = weights @ v.astype(float)
+    # The weights are rounded once, and so is the result.
+    tolerance = _roundoff(out) * (weights @ np.abs(v.astype(float)) + np.abs(expected))
+    kernel = triton_kernels.attention(dtype, *tile, d, causal=causal)
+    arguments = [q, k, v, out, np.int32(keys), np.float32(d**-0.5)]
+    return Case(kernel, _blocks((queries,), tile), arguments, out, expected, tolerance)
+
+
+def scaled_functions(rows, columns) -> Case:
+    (x,) = _random("fp16", (rows, columns))
+    out = np.empty(x.shape, np.float32)
+    wide = x.astype(float)
+    angle = (x.astype(np.float32) * np.float32(1e5)).astype(float)
+    terms = (
+        np.sin(angle) + np.vectorize(math.erf)(wide) + np.log1p(np.abs(wide)) + np.hypot(wide, 1)
+    )
+    expected = terms / np.abs(wide).max(axis=1, keepdims=True)
+    kernel = triton_kernels.scaled_functions(512)
+    return Case(kernel, (rows,), [x, out, np.int32(columns)], out, expected, np.float64(1e-6))
