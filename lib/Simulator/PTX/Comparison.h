@@ -15,37 +15,29 @@ namespace raddle::sim::ptx {
 class Comparison {
 public:
   explicit Comparison(Decoder &decoder) {
-    constexpr std::array<uint8_t, 18> outcomes = {Equal,
-                                                  Less | Greater,
-                                                  Less,
-                                                  Less | Equal,
-                                                  Greater,
-                                                  Greater | Equal,
-                                                  Less,
-                                                  Less | Equal,
-                                                  Greater,
-                                                  Greater | Equal,
-                                                  Unordered | Equal,
-                                                  Unordered | Less | Greater,
-                                                  Unordered | Less,
-                                                  Unordered | Less | Equal,
-                                                  Unordered | Greater,
-                                                  Unordered | Greater | Equal,
-                                                  Less | Equal | Greater,
-                                                  Unordered};
-    accepted = outcomes[decoder.expectAny(
-        {"eq", "ne", "lt", "le", "gt", "ge", "lo", "ls", "hi", "hs", "equ",
-         "neu", "ltu", "leu", "gtu", "geu", "num", "nan"})];
+    if (std::optional<size_t> test = decoder.takeAny({"nan", "num"})) {
+      accepted = *test ? Less | Equal | Greater : Unordered;
+      return;
+    }
+    constexpr std::array<uint8_t, 6> outcomes = {
+        Less, Less | Equal, Greater, Greater | Equal, Equal, Less | Greater};
+    if (std::optional<size_t> test =
+            decoder.takeAny({"ltu", "leu", "gtu", "geu", "equ", "neu"}))
+      accepted = outcomes[*test] | Unordered;
+    else
+      accepted = outcomes[decoder.expectAny({"lt", "le", "gt", "ge", "eq", "ne",
+                                             "lo", "ls", "hi", "hs"}) %
+                          6];
   }
 
   template <typename Value>
   bool holds(Value a, Value b) const {
     unsigned outcome = (a < b) * Less + (a == b) * Equal + (a > b) * Greater;
-    return accepted & (outcome ? outcome : Unordered);
+    return accepted & (outcome ? outcome : unsigned(Unordered));
   }
 
 private:
-  static constexpr uint8_t Less = 1, Equal = 2, Greater = 4, Unordered = 8;
+  enum Outcome : uint8_t { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
 
   uint8_t accepted;
 };

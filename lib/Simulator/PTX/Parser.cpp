@@ -73,9 +73,11 @@ Parser::Declaration Parser::parseDeclaration() {
       alignment = describesPointee ? alignment : value;
     } else if (word == "ptr") {
       describesPointee = true;
-    } else if (!describesPointee && !(type = Type::parse(word))) {
-      fail(FaultKind::Unsupported, "variables of type .", word,
-           " are not simulated");
+    } else if (!describesPointee) {
+      type = Type::parse(word);
+      if (!type)
+        fail(FaultKind::Unsupported, "variables of type .", word,
+             " are not simulated");
     }
   }
   if (!type || !type->getBytes())
