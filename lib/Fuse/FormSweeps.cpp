@@ -182,6 +182,10 @@ private:
     Value scale = parts[Outside];
     if (separation.defers && separation.anchored.empty())
       std::tie(total, scale) = liftTinyDivisor(b, sum, total);
+    // Scaled by infinity one by one, terms sum to NaN unless all have one sign.
+    // The total cannot tell, so take the answer that never hides a NaN.
+    if (separation.defers)
+      scale = b.make<arith::AddFOp>(scale, b.sub(scale, scale));
     Mask written = Mask(op.getMask()).without(sum.masks[Outside]);
     scale = guardScale(b, scale, [&] {
       return written.keepsAny(b, free, plan.index, [&](Value term) {

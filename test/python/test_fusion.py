@@ -253,6 +253,20 @@ def test_normalised_products(name, dtype):
         assert_close(interpret(text, types, arrays, seed)[0].astype(float), expected, dtype)
 
 
+@pytest.mark.parametrize("fold", [rd.sum, rd.max])
+def test_a_divisor_of_zero_under_terms_that_are_not(fold):
+    @rd.operator
+    def shares(x, w):
+        i, k, n = rd.indices("i k n")
+        return rd.sum(k, x[i, k] / fold(k, x[i, k]) * w[k, n]).axes(i, n)
+
+    types = [rd.bf16["M", "K"], rd.bf16["K", "N"]]
+    x = [[1, -1]] if fold is rd.sum else [[0, -1]]
+    arrays = [np.array(array, rd.bf16.numpy) for array in (x, [[1], [2]])]
+    assert np.isnan(shares.reference(*arrays)).all()
+    assert np.isnan(interpret(fuse(shares, *types), types, arrays)[0]).all()
+
+
 def test_a_subnormal_divisor():
     types = [rd.bf16["M", "K"], rd.bf16["K", "N"]]
     x, w = np.array([[2.0**-130, 2.0**-131]]), np.array([[4.0], [2.0]])

@@ -80,7 +80,7 @@ def test_a_random_formula(seed):
             (row, expected_row, np.full(row.shape, 1e-4)),
         ):
             finite = np.isfinite(expected)
-            # Where a division by zero is deferred, inf - inf may come out as an infinity.
-            exact = ~finite & ~(np.isnan(expected) & np.isinf(actual))
+            # A deferred division by zero gives NaN even if all the terms have one sign.
+            exact = ~finite & ~(np.isinf(expected) & np.isnan(actual))
             np.testing.assert_array_equal(actual[exact], expected[exact])
             assert (abs(actual[finite] - expected[finite]) <= tolerance[finite]).all()
