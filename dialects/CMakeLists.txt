@@ -1,1 +1,3 @@
 add_subdirectory(Alg)
+add_subdirectory(Pipe)
+add_subdirectory(Tile)

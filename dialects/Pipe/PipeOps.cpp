@@ -1,0 +1,71 @@
+//===- PipeOps.cpp - The pipe dialect -------------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Pipe/PipeOps.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::pipe;
+
+#include "Pipe/PipeDialect.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "Pipe/PipeTypes.cpp.inc"
+#define GET_OP_CLASSES
+#include "Pipe/PipeOps.cpp.inc"
+
+void PipeDialect::initialize() {
+  addTypes<RingType>();
+  addOperations<
+#define GET_OP_LIST
+#include "Pipe/PipeOps.cpp.inc"
+      >();
+}
+
+LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
+                               ArrayRef<Type> tiles) {
+  if (tiles.empty() || !all_of(tiles, llvm::IsaPred<tile::SharedType>))
+    return emitError() << "a ring's slots hold tiles in shared memory";
+  return success();
+}
+
+LogicalResult RoleOp::verify() {
+  if (getWarps() != 1 && getWarps() != 4)
+    return emitOpError("must be one warp or four");
+  auto previous = dyn_cast_or_null<RoleOp>((*this)->getPrevNode());
+  if (previous && previous.getWarps() < getWarps())
+    return emitOpError("is wide and so must come before the narrow roles");
+  WalkResult needsWarpgroup = walk([](Operation *op) {
+    return isa<IssueOp, RetireOp, ReleaseOp, TakeTurnOp, PassTurnOp,
+               tile::StoreOp>(op)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  });
+  if (getWarps() == 1 && needsWarpgroup.wasInterrupted())
+    return emitOpError("is narrow and so can only fill rings");
+  return success();
+}
+
+LogicalResult FillOp::verifyRegions() {
+  auto yield =
+      getBody()->empty() ? nullptr : dyn_cast<tile::YieldOp>(getBody()->back());
+  auto isOwnLoad = [&](Value value) {
+    auto load = value.getDefiningOp<tile::LoadOp>();
+    return load && load->getParentOp() == *this;
+  };
+  if (!yield || !llvm::all_of(yield.getValues(), isOwnLoad) ||
+      !llvm::equal(yield.getOperandTypes(), getRing().getType().getTiles()))
+    return emitOpError("must yield a load for each tile of the slot");
+  return success();
+}
+
+LogicalResult IssueOp::verify() {
+  return tile::verifyProduct(*this, getFirstRow(), getLhsTransposed(),
+                             getRhsTransposed());
+}

@@ -1,0 +1,158 @@
+//===- PipeOps.td - The pipe dialect -----------------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_PIPE_PIPEOPS_TD
+#define RADDLE_PIPE_PIPEOPS_TD
+
+include "Tile/TileBase.td"
+include "mlir/IR/RegionKindInterface.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Pipe_Dialect : Dialect {
+  let name = "pipe";
+  let cppNamespace = "::raddle::pipe";
+  let summary = "Warp roles and the channels between them (internal)";
+  let description = [{
+    States who owns each slot of shared memory, and when. Barriers, parities,
+    byte counts and fences appear only when this is lowered.
+
+    A slot is named by a *sequence number*: use n of a ring of depth d takes
+    slot n % d. A token from the wait to the release would have to be carried
+    around the loop once for each trip in flight; the number is free, and is
+    what an induction over trips needs.
+  }];
+  let dependentDialects = ["::raddle::tile::TileDialect"];
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Pipe_RingType : TypeDef<Pipe_Dialect, "Ring"> {
+  let mnemonic = "ring";
+  let summary = "A ring whose slots each hold these tiles";
+  let parameters = (ins ArrayRefParameter<"::mlir::Type">:$tiles);
+  let assemblyFormat = "`<` $tiles `>`";
+  let genVerifyDecl = 1;
+}
+
+class Pipe_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Pipe_Dialect, mnemonic, traits>;
+
+def Pipe_RingOp : Pipe_Op<"ring", [HasParent<"::raddle::tile::KernelOp">]> {
+  let summary = "Slots in shared memory, each empty, full or borrowed";
+  let description = [{
+    A slot is empty again after `releases` releases. With none it is used once.
+
+    ```mlir
+    %keys = pipe.ring depth 2 releases 2 : !pipe.ring<!tile.shared<128, 64, bf16>>
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<Tile_Int, [IntPositive]>:$depth,
+                       ConfinedAttr<Tile_Int, [IntNonNegative]>:$releases);
+  let results = (outs Pipe_RingType:$result);
+  let assemblyFormat = [{
+    `depth` $depth `releases` $releases attr-dict `:` qualified(type($result))
+  }];
+}
+
+def Pipe_RoleOp : Pipe_Op<"role", [NoTerminator, NoRegionArguments, SingleBlock,
+                                   HasParent<"::raddle::tile::KernelOp">]> {
+  let summary = "The program of a warpgroup, or of one warp";
+  let description = [{
+    Roles run at the same time, and take the block's warps in order. Wide roles
+    come first.
+
+    ```mlir
+    pipe.role warps 4 registers 232 { ... }
+    ```
+  }];
+  let arguments = (ins Tile_Int:$warps, Tile_Int:$registers);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "`warps` $warps `registers` $registers attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+}
+
+def Pipe_FillOp : Pipe_Op<"fill", [NoRegionArguments, SingleBlock]> {
+  let summary = "Waits until a slot is empty, and starts loading it";
+  let description = [{
+    The region yields a `tile.load` for each tile of the slot, which is full
+    when they have all landed.
+  }];
+  let arguments = (ins Pipe_RingType:$ring, I32:$sequence);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $ring `[` $sequence `]` `:` qualified(type($ring)) attr-dict-with-keyword
+    $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Pipe_WaitOp : Pipe_Op<"wait", [RangedTypesMatchWith<
+    "the results are the slot's tiles", "ring", "tiles",
+    "::llvm::iterator_range(::llvm::cast<RingType>($_self).getTiles())">]> {
+  let summary = "Waits until a slot is full, and borrows its tiles";
+  let arguments = (ins Pipe_RingType:$ring, I32:$sequence);
+  let results = (outs Variadic<Tile_SharedType>:$tiles);
+  let assemblyFormat =
+      "$ring `[` $sequence `]` attr-dict `:` qualified(type($ring))";
+}
+
+def Pipe_ReleaseOp : Pipe_Op<"release"> {
+  let summary = "Gives a borrowed slot back";
+  let description = [{
+    Every product that reads the slot must have been retired. `after_read` says
+    that the role's own threads read it, and not only the tensor cores.
+  }];
+  let arguments = (ins Pipe_RingType:$ring, I32:$sequence, UnitAttr:$after_read);
+  let assemblyFormat =
+      "$ring `[` $sequence `]` attr-dict `:` qualified(type($ring))";
+}
+
+def Pipe_IssueOp : Tile_ProductBase<Pipe_Dialect, "issue", []> {
+  let summary = "Starts a product";
+  let description = [{
+    Takes the operands of a `tile.product`. Until it passes through a
+    `pipe.retire`, the result may only be the accumulator of the next issue.
+  }];
+}
+
+def Pipe_RetireOp : Pipe_Op<"retire", [AttrSizedOperandSegments,
+    RangedTypesMatchWith<"the results have the products' types", "products",
+        "results", "::llvm::make_range($_self.begin(), $_self.end())">]> {
+  let summary = "Waits for all of the role's products but the newest few";
+  let description = [{
+    Passing `products` through keeps their uses below the wait. `factors` are
+    registers that the products read, and stay untouched up to it.
+
+    ```mlir
+    %done = pipe.retire leaving 1 products(%s : !acc)
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<Tile_Int, [IntNonNegative]>:$leaving,
+                       Variadic<Tile_Registers>:$products,
+                       Variadic<Tile_Registers>:$factors);
+  let results = (outs Variadic<Tile_Registers>:$results);
+  let assemblyFormat = [{
+    `leaving` $leaving (`products` `(` $products^ `:` type($products) `)`)?
+    (`factors` `(` $factors^ `:` type($factors) `)`)? attr-dict
+  }];
+}
+
+class Pipe_TurnOp<string mnemonic> : Pipe_Op<mnemonic> {
+  let arguments = (ins ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<14>]>:$turn,
+                       Optional<I1>:$condition);
+  let assemblyFormat = "$turn (`if` $condition^)? attr-dict";
+}
+
+def Pipe_TakeTurnOp : Pipe_TurnOp<"take_turn"> {
+  let summary = "Waits until another wide role passes this turn";
+}
+
+def Pipe_PassTurnOp : Pipe_TurnOp<"pass_turn"> {
+  let summary = "Lets the wide role that takes this turn go on; does not wait";
+}
+
+#endif // RADDLE_PIPE_PIPEOPS_TD

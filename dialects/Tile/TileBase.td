@@ -1,0 +1,126 @@
+//===- TileBase.td - The tile dialect, its types and layouts -*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_TILEBASE_TD
+#define RADDLE_TILE_TILEBASE_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+
+def Tile_Dialect : Dialect {
+  let name = "tile";
+  let cppNamespace = "::raddle::tile";
+  let summary = "What one block computes, on tiles (internal)";
+  let description = [{
+    A tile in registers is a rank-2 `tensor` whose encoding is a `#tile.layout`,
+    and upstream `arith` and `math` work on it element by element. A tile in
+    shared memory is a `!tile.shared`. Scalars are the same in all threads.
+
+    Tensors in global memory are named by number: the arguments of the kernel's
+    function, then its results.
+  }];
+  let useDefaultAttributePrinterParser = 1;
+  let useDefaultTypePrinterParser = 1;
+}
+
+def Tile_LayoutAttr : AttrDef<Tile_Dialect, "Layout"> {
+  let mnemonic = "layout";
+  let summary = "Which register, lane and warp holds each element";
+  let description = [{
+    Each digit is `[radix, row step, column step]`, least significant first.
+
+    ```mlir
+    #tile.layout<registers = [[2, 8, 0]], lanes = [[4, 0, 0], [8, 1, 0]],
+                 warps = [[4, 16, 0]]>
+    ```
+  }];
+  let parameters = (ins AttrParameter<"::raddle::RegisterLayout", "",
+                                      "const ::raddle::RegisterLayout &">:$value);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def Tile_SharedType : TypeDef<Tile_Dialect, "Shared"> {
+  let mnemonic = "shared";
+  let summary = "A tile in shared memory";
+  let description = [{
+    Rows are contiguous, and swizzled as widely as their length allows.
+
+    ```mlir
+    !tile.shared<128, 64, bf16>
+    ```
+  }];
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns,
+                        "::mlir::Type":$elementType);
+  let assemblyFormat = "`<` $rows `,` $columns `,` $elementType `>`";
+  let extraClassDeclaration = [{
+    int64_t getElementBytes() const {
+      return getElementType().getIntOrFloatBitWidth() / 8;
+    }
+    int64_t getBytes() const {
+      return getRows() * getColumns() * getElementBytes();
+    }
+    SharedLayout getLayout() const {
+      return SharedLayout::get(getRows(), getColumns() * getElementBytes());
+    }
+    Point getShape(bool transposed) const {
+      return transposed ? Point{getColumns(), getRows()}
+                        : Point{getRows(), getColumns()};
+    }
+  }];
+  let genVerifyDecl = 1;
+}
+
+def Tile_Int : TypedSignlessIntegerAttrBase<I64, "int64_t", "64-bit integer"> {
+  let convertFromStorage = "$_self.getInt()";
+}
+
+def Tile_Combiner : I32EnumAttr<"Combiner", "a way to combine elements", [
+    I32EnumAttrCase<"Sum", 0, "sum">,
+    I32EnumAttrCase<"Max", 1, "max">,
+    I32EnumAttrCase<"Min", 2, "min">]> {
+  let cppNamespace = "::raddle::tile";
+}
+
+def Tile_Registers : Type<CPred<"::raddle::tile::isRegisterTile($_self)">,
+    "a tile in registers", "::mlir::RankedTensorType">;
+
+def Tile_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
+def Tile_Value : AnyTypeOf<[Tile_Scalar, Tile_Registers],
+                           "a scalar or a tile in registers">;
+
+class Tile_ValueOf<Type element> : Type<
+    And<[Tile_Value.predicate,
+         SubstLeaves<"$_self", "::mlir::getElementTypeOrSelf($_self)",
+                     element.predicate>]>,
+    "a scalar or tile of " # element.summary>;
+
+// The operands and rules of a product, which `pipe.issue` shares.
+class Tile_ProductBase<Dialect dialect, string mnemonic, list<Trait> traits>
+    : Op<dialect, mnemonic, !listconcat(traits, [OptionalTypesMatchWith<
+          "the accumulator has the result's type", "result", "accumulator",
+          "$_self">])> {
+  let arguments = (ins AnyTypeOf<[Tile_SharedType, Tile_Registers]>:$lhs,
+                       Tile_SharedType:$rhs,
+                       Optional<Tile_Registers>:$accumulator,
+                       DefaultValuedAttr<Tile_Int, "0">:$first_row,
+                       UnitAttr:$lhs_transposed, UnitAttr:$rhs_transposed);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`plus` $accumulator^)? attr-dict `:`
+    qualified(type($lhs)) `,` qualified(type($rhs)) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    /// The number of terms in each sum.
+    int64_t getDepth() {
+      return getRhs().getType().getShape(getRhsTransposed())[0];
+    }
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // RADDLE_TILE_TILEBASE_TD

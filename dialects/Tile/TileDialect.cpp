@@ -1,0 +1,148 @@
+//===- TileDialect.cpp - The tile dialect, its types and layouts ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tile/TileOps.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tile;
+
+#include "Tile/TileDialect.cpp.inc"
+#include "Tile/TileEnums.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "Tile/TileAttrs.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "Tile/TileTypes.cpp.inc"
+#define GET_OP_CLASSES
+#include "Tile/TileOps.cpp.inc"
+
+namespace {
+/// Prints each layout once, under a name that gives its shape.
+struct LayoutAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(Attribute attr, raw_ostream &os) const override {
+    auto layout = dyn_cast<LayoutAttr>(attr);
+    if (!layout)
+      return AliasResult::NoAlias;
+    auto [rows, columns] = layout.getValue().getShape();
+    os << "r" << rows << "x" << columns << "l";
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
+void TileDialect::initialize() {
+  addAttributes<LayoutAttr>();
+  addTypes<SharedType>();
+  addOperations<
+#define GET_OP_LIST
+#include "Tile/TileOps.cpp.inc"
+      >();
+  addInterfaces<LayoutAliases>();
+}
+
+static ParseResult parseDigits(AsmParser &parser, StringRef name,
+                               Digits &digits) {
+  auto parseDigit = [&]() -> ParseResult {
+    Digit &digit = digits.emplace_back();
+    return failure(parser.parseLSquare() || parser.parseInteger(digit.radix) ||
+                   parser.parseComma() || parser.parseInteger(digit.step[0]) ||
+                   parser.parseComma() || parser.parseInteger(digit.step[1]) ||
+                   parser.parseRSquare());
+  };
+  return failure(
+      parser.parseKeyword(name) || parser.parseEqual() ||
+      parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, parseDigit));
+}
+
+Attribute LayoutAttr::parse(AsmParser &parser, Type) {
+  SMLoc loc = parser.getCurrentLocation();
+  RegisterLayout layout;
+  if (parser.parseLess() ||
+      parseDigits(parser, "registers", layout.registers) ||
+      parser.parseComma() || parseDigits(parser, "lanes", layout.lanes) ||
+      parser.parseComma() || parseDigits(parser, "warps", layout.warps) ||
+      parser.parseGreater())
+    return {};
+  return parser.getChecked<LayoutAttr>(loc, parser.getContext(), layout);
+}
+
+void LayoutAttr::print(AsmPrinter &printer) const {
+  auto printDigits = [&](StringRef prefix, ArrayRef<Digit> digits) {
+    printer << prefix << " = [";
+    interleaveComma(digits, printer, [&](const Digit &digit) {
+      printer << "[" << digit.radix << ", " << digit.step[0] << ", "
+              << digit.step[1] << "]";
+    });
+    printer << "]";
+  };
+  printDigits("<registers", getValue().registers);
+  printDigits(", lanes", getValue().lanes);
+  printDigits(", warps", getValue().warps);
+  printer << ">";
+}
+
+// ODS fixes this signature.
+// NOLINTBEGIN(performance-unnecessary-value-param)
+LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 RegisterLayout layout) {
+  // NOLINTEND(performance-unnecessary-value-param)
+  if (!layout.coversShape())
+    return emitError() << "the digits must reach every element exactly once";
+  if (countValues(layout.lanes) != warpThreads ||
+      countValues(layout.warps) != warpgroupWarps)
+    return emitError() << "a layout must span 32 lanes and 4 warps";
+  return success();
+}
+
+LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
+                                 int64_t rows, int64_t columns, Type element) {
+  if (!element.isF16() && !element.isBF16())
+    return emitError() << "a shared tile holds f16 or bf16, not " << element;
+  if (rows <= 0 || rows > maxExtent || rows % 8 != 0)
+    return emitError() << "the rows must be a multiple of 8 up to 256";
+  if (columns <= 0 || columns % productDepth != 0)
+    return emitError() << "the columns must be a multiple of 16";
+  return success();
+}
+
+bool tile::isRegisterTile(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  auto layout =
+      tensor ? dyn_cast_or_null<LayoutAttr>(tensor.getEncoding()) : nullptr;
+  return layout && tensor.getElementType().isSignlessIntOrFloat() &&
+         llvm::equal(tensor.getShape(), layout.getValue().getShape());
+}
+
+const RegisterLayout &tile::getLayout(Type registerTile) {
+  Attribute encoding = cast<RankedTensorType>(registerTile).getEncoding();
+  return cast<LayoutAttr>(encoding).getValue();
+}
+
+RankedTensorType tile::getTileType(const RegisterLayout &layout, Type element) {
+  return RankedTensorType::get(layout.getShape(), element,
+                               LayoutAttr::get(element.getContext(), layout));
+}
+
+Point tile::getShape(Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return {tensor.getDimSize(0), tensor.getDimSize(1)};
+  return {1, 1};
+}
+
+int64_t tile::countRegisters(Type type) {
+  if (isa<SharedType>(type))
+    return 0;
+  int64_t elements =
+      isa<RankedTensorType>(type) ? getLayout(type).getNumRegisters() : 1;
+  return llvm::divideCeilSigned(
+      elements * getElementTypeOrSelf(type).getIntOrFloatBitWidth(), 32);
+}

@@ -1,0 +1,273 @@
+//===- TileOps.cpp - Verifiers and queries of the tile dialect ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tile/TileOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::tile;
+
+static bool yields(Block &block, TypeRange types) {
+  auto yield = block.empty() ? nullptr : dyn_cast<YieldOp>(block.back());
+  return yield && llvm::equal(yield.getOperandTypes(), types);
+}
+
+static bool broadcastsTo(Type narrow, Type wide) {
+  if (!isRegisterTile(narrow))
+    return true;
+  for (auto [from, to] : llvm::zip(getShape(narrow), getShape(wide)))
+    if (from != 1 && from != to)
+      return false;
+  return getLayout(wide).projectRegisters(getLayout(narrow)).has_value();
+}
+
+static bool hasAccumulatorLayout(Type type) {
+  int64_t columns = getShape(type)[1];
+  return columns % 8 == 0 &&
+         getLayout(type) == RegisterLayout::getWarpgroupAccumulator(columns);
+}
+
+static bool holdsSubtile(Point shape, int64_t firstRow) {
+  return firstRow >= 0 && firstRow % subtileRows == 0 &&
+         shape[0] % subtileRows == 0 && firstRow < shape[0];
+}
+
+Value tile::combine(OpBuilder &builder, Location loc, Combiner kind, Value lhs,
+                    Value rhs) {
+  constexpr std::array<std::array<StringLiteral, 2>, 3> names = {
+      {{arith::AddIOp::getOperationName(), arith::AddFOp::getOperationName()},
+       {arith::MaxSIOp::getOperationName(),
+        arith::MaximumFOp::getOperationName()},
+       {arith::MinSIOp::getOperationName(),
+        arith::MinimumFOp::getOperationName()}}};
+  bool isFloat = isa<FloatType>(getElementTypeOrSelf(lhs));
+  StringRef name = names[static_cast<unsigned>(kind)][isFloat ? 1 : 0];
+  return builder
+      .create(loc, builder.getStringAttr(name), {lhs, rhs}, lhs.getType())
+      ->getResult(0);
+}
+
+//===----------------------------------------------------------------------===//
+// Structure
+//===----------------------------------------------------------------------===//
+
+LoopOp KernelOp::getLoop() {
+  auto loops = getBody()->getOps<LoopOp>();
+  return loops.empty() ? nullptr : *loops.begin();
+}
+
+int64_t KernelOp::getNumSubtiles() {
+  int64_t count = 1;
+  for (StoreOp store : getOps<StoreOp>())
+    count = std::max(count, store.getSubtile() + 1);
+  return count;
+}
+
+void KernelOp::addToReport(StringRef key, Attribute value) {
+  NamedAttrList report(getReportAttr());
+  report.set(key, value);
+  setReportAttr(report.getDictionary(getContext()));
+}
+
+LogicalResult KernelOp::verify() {
+  if (llvm::range_size(getBody()->getOps<LoopOp>()) > 1)
+    return emitOpError("may hold only one pipelined loop");
+  return success();
+}
+
+LogicalResult KernelOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (!symbols.lookupNearestSymbolFrom<func::FuncOp>(*this, getFunctionAttr()))
+    return emitOpError("is for ") << getFunctionAttr() << ", not a function";
+  return success();
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  SmallVector<Type> arguments = {getTrips().getType()};
+  llvm::append_range(arguments, getResultTypes());
+  if (!llvm::equal(getBody()->getArgumentTypes(), arguments))
+    return emitOpError("must take the trip, an i32, and then the states");
+  if (!yields(*getBody(), getResultTypes()))
+    return emitOpError("must yield the next value of each state");
+  return success();
+}
+
+Value LoopOp::getVariable(Value value) {
+  auto state = dyn_cast<BlockArgument>(value);
+  bool isState = state && state.getOwner() == getBody() && state != getTrip();
+  return isState ? getYielded()[state.getArgNumber() - 1] : value;
+}
+
+LogicalResult LoopOp::verifySteps() {
+  for (Operation &op : getBody()->without_terminator())
+    if (!isa<StepOp>(op))
+      return op.emitOpError("is not in a step; run -raddle-form-steps first");
+  DenseSet<Value> yielded;
+  for (Value next : getYielded())
+    if (!next.getDefiningOp<StepOp>() || !yielded.insert(next).second)
+      return emitOpError("must yield a step's result for each state, and each "
+                         "result once");
+  return success();
+}
+
+ProductOp StepOp::getProduct() {
+  return getBody()->getTerminator()->getOperand(0).getDefiningOp<ProductOp>();
+}
+
+bool StepOp::isChained() {
+  ProductOp product = getProduct();
+  auto loop = (*this)->getParentOfType<LoopOp>();
+  auto state = product
+                   ? dyn_cast_or_null<BlockArgument>(product.getAccumulator())
+                   : nullptr;
+  return state && state.hasOneUse() && getResult(0).hasOneUse() &&
+         loop.getYielded()[state.getArgNumber() - 1] == getResult(0) &&
+         isa<SharedType>(product.getLhs().getType());
+}
+
+SetVector<Value> StepOp::getInputs() {
+  SetVector<Value> inputs;
+  getUsedValuesDefinedAbove(getRegion(), getRegion(), inputs);
+  return inputs;
+}
+
+SetVector<StepOp> StepOp::getSources() {
+  SetVector<StepOp> sources;
+  for (Value input : getInputs())
+    if (auto step = input.getDefiningOp<StepOp>(); step && step.isLoad())
+      sources.insert(step);
+  return sources;
+}
+
+LogicalResult StepOp::verifyScheduled() {
+  if (!getRole() || !getStart() || (getProduct() && !getRetire()) ||
+      (isLoad() && !getDepth()) || !(*this)->getParentOfType<LoopOp>().getIi())
+    return emitOpError("has no schedule; run -raddle-solve-schedule first");
+  return success();
+}
+
+LogicalResult StepOp::verifyRegions() {
+  if (getNumResults() == 0 || !yields(*getBody(), getResultTypes()))
+    return emitOpError("must yield its results, and have at least one");
+  if (isLoad() == getSubtile().has_value())
+    return emitOpError("must belong to a sub-tile unless it loads");
+  int64_t subtile = getSubtile().value_or(0);
+  if (subtile < 0 ||
+      subtile >= (*this)->getParentOfType<KernelOp>().getNumSubtiles())
+    return emitOpError("belongs to a sub-tile that the kernel does not store");
+  size_t products = llvm::range_size(getBody()->getOps<ProductOp>());
+  if (products > 0 && (products > 1 || getNumResults() > 1 || !getProduct()))
+    return emitOpError("with a product must yield that product alone");
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Registers
+//===----------------------------------------------------------------------===//
+
+LogicalResult BroadcastOp::verify() {
+  if (!broadcastsTo(getSource().getType(), getType()))
+    return emitOpError("must repeat along dimensions of extent 1, within each "
+                       "thread");
+  return success();
+}
+
+RegisterLayout ReduceOp::getResultLayout() {
+  return isRegisterTile(getType())
+             ? getLayout(getType())
+             : getLayout(getSource().getType()).collapse(1);
+}
+
+LogicalResult ReduceOp::verify() {
+  const RegisterLayout &source = getLayout(getSource().getType());
+  RegisterLayout result = getResultLayout();
+  if (getShape(getType())[0] != source.getShape()[0] ||
+      (result != source.foldRegisters(1) && result != source.collapse(1)))
+    return emitOpError("must fold each row within threads, or fold it whole");
+  if (source.collapse(1).warps != source.warps)
+    return emitOpError("cannot combine columns that are in different warps");
+  return success();
+}
+
+LogicalResult ColumnsOp::verify() {
+  for (Type bound : getOperandTypes())
+    if (!isRegisterTile(getType()) || getShape(bound)[1] != 1 ||
+        !broadcastsTo(bound, getType()))
+      return emitOpError("takes one bound for each row of a tile, or for all");
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Memory and products
+//===----------------------------------------------------------------------===//
+
+LogicalResult LoadOp::verifyRegions() {
+  auto rank = static_cast<int64_t>(getOrigin().size());
+  if (rank < 2 || rank > 5)
+    return emitOpError("needs a tensor of rank 2 to 5, not ") << rank;
+  if (getRowAxis() < 0 || getRowAxis() >= rank - 1)
+    return emitOpError("must take its rows along an axis before the last");
+  if (getKept().empty() != !getSuspect())
+    return emitOpError("needs a region exactly if it scrubs");
+  if (!getSuspect())
+    return success();
+  Type i32 = getOrigin().front().getType();
+  if (!llvm::equal(getKept().getArgumentTypes(), ArrayRef{i32, i32}) ||
+      !yields(getKept().front(), getSuspect().getType()))
+    return emitOpError("region must map a row and a column to an i1");
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  SharedType source = getSource().getType();
+  Point shape = source.getShape(getTransposed());
+  if (!holdsSubtile(shape, getFirstRow()) || !hasAccumulatorLayout(getType()) ||
+      getShape(getType())[1] != shape[1] ||
+      getType().getElementType() != source.getElementType())
+    return emitOpError("must give 64 whole rows of its source, in the layout "
+                       "of an accumulator");
+  return success();
+}
+
+LogicalResult tile::verifyProduct(Operation *op, int64_t firstRow,
+                                  bool lhsTransposed, bool rhsTransposed) {
+  Type lhs = op->getOperand(0).getType(), result = op->getResult(0).getType();
+  auto rhs = cast<SharedType>(op->getOperand(1).getType());
+  auto shared = dyn_cast<SharedType>(lhs);
+  Point left = shared ? shared.getShape(lhsTransposed) : getShape(lhs);
+  Point right = rhs.getShape(rhsTransposed);
+  if ((shared ? shared.getElementType() : getElementTypeOrSelf(lhs)) !=
+          rhs.getElementType() ||
+      !getElementTypeOrSelf(result).isF32())
+    return op->emitOpError("multiplies one element type and gives f32");
+  if (left[1] != right[0] || left[1] % productDepth != 0)
+    return op->emitOpError("needs one depth, a multiple of 16, but has ")
+           << left[1] << " and " << right[0];
+  if (!holdsSubtile(left, firstRow))
+    return op->emitOpError("needs 64 rows from row ") << firstRow << " on";
+  if (!shared && (lhsTransposed || !hasAccumulatorLayout(lhs)))
+    return op->emitOpError("needs registers in the layout of an accumulator");
+  if (!hasAccumulatorLayout(result) || getShape(result)[1] != right[1] ||
+      right[1] > maxExtent)
+    return op->emitOpError("must give an accumulator of ")
+           << right[1] << " columns, at most 256";
+  return success();
+}
+
+LogicalResult ProductOp::verify() {
+  return verifyProduct(*this, getFirstRow(), getLhsTransposed(),
+                       getRhsTransposed());
+}
+
+LogicalResult StoreOp::verify() {
+  for (Type type : {getOffsets().getType(), getValid().getType()})
+    if (getShape(type)[1] != 1 || !broadcastsTo(type, getValue().getType()))
+      return emitOpError("takes one offset and one flag for each row");
+  return success();
+}

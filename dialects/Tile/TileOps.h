@@ -1,0 +1,66 @@
+//===- TileOps.h - The tile dialect -----------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_TILEOPS_H
+#define RADDLE_TILE_TILEOPS_H
+
+#include "raddle/Layout/Layout.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "Tile/TileDialect.h.inc"
+#include "Tile/TileEnums.h.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "Tile/TileAttrs.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "Tile/TileTypes.h.inc"
+
+namespace raddle::tile {
+
+/// The rows of a sub-tile, the threads that hold it, and the number of terms
+/// that one product instruction sums.
+constexpr int64_t subtileRows = 64;
+constexpr int64_t warpThreads = 32;
+constexpr int64_t warpgroupWarps = 4;
+constexpr int64_t warpgroupThreads = warpgroupWarps * warpThreads;
+constexpr int64_t productDepth = 16;
+/// The most columns of a product, and the most rows of a load.
+constexpr int64_t maxExtent = 256;
+
+bool isRegisterTile(mlir::Type type);
+const RegisterLayout &getLayout(mlir::Type registerTile);
+mlir::RankedTensorType getTileType(const RegisterLayout &layout,
+                                   mlir::Type element);
+
+/// The rows and columns of a tile in registers; 1 x 1 for a scalar.
+Point getShape(mlir::Type type);
+
+/// The 32-bit registers that a value of `type` takes in each thread.
+int64_t countRegisters(mlir::Type type);
+
+/// Adds, or takes the larger or smaller of, two values of one type.
+mlir::Value combine(mlir::OpBuilder &builder, mlir::Location loc, Combiner kind,
+                    mlir::Value lhs, mlir::Value rhs);
+
+/// Checks the operands of a `tile.product` or `pipe.issue`.
+mlir::LogicalResult verifyProduct(mlir::Operation *op, int64_t firstRow,
+                                  bool lhsTransposed, bool rhsTransposed);
+
+} // namespace raddle::tile
+
+#define GET_OP_CLASSES
+#include "Tile/TileOps.h.inc"
+
+#endif // RADDLE_TILE_TILEOPS_H

@@ -1,0 +1,335 @@
+//===- TileOps.td - The operations of the tile dialect -----*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_TILEOPS_TD
+#define RADDLE_TILE_TILEOPS_TD
+
+include "Tile/TileBase.td"
+include "mlir/IR/RegionKindInterface.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits>;
+
+//===----------------------------------------------------------------------===//
+// Structure
+//===----------------------------------------------------------------------===//
+
+def Tile_KernelOp : Tile_Op<"kernel",
+    [IsolatedFromAbove, NoTerminator, NoRegionArguments, SingleBlock, Symbol,
+     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The program of each block of a grid";
+  let description = [{
+    `blocks` is a host expression, and `requirements` lists conditions for the
+    launch to check. A block's rows are cut into sub-tiles, each of which one
+    role computes.
+
+    Until scheduling, a function may have several kernels. They are alternatives,
+    best first: one is predicted to take `cycles`, in which a multiprocessor
+    makes `trips` trips at an `interval` that the scheduler may fail to reach.
+    Scheduling keeps one, and gives each role's `registers`.
+
+    ```mlir
+    tile.kernel @scale_0 for @scale blocks ["ceildiv", "M", 64] { ... }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$function,
+                       AnyAttr:$blocks,
+                       OptionalAttr<ArrayAttr>:$requirements,
+                       OptionalAttr<F64Attr>:$cycles,
+                       OptionalAttr<F64Attr>:$trips,
+                       OptionalAttr<F64Attr>:$interval,
+                       OptionalAttr<DenseI64ArrayAttr>:$registers,
+                       OptionalAttr<DictionaryAttr>:$report);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $sym_name `for` $function `blocks` $blocks attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{
+    /// The pipelined loop, or null.
+    LoopOp getLoop();
+    int64_t getNumSubtiles();
+    void addToReport(::llvm::StringRef key, ::mlir::Attribute value);
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_LoopOp : Tile_Op<"loop",
+    [RecursiveMemoryEffects, SingleBlock, HasParent<"KernelOp">,
+     RangedTypesMatchWith<"the results have the states' types", "inits",
+                          "results", "::llvm::make_range($_self.begin(), $_self.end())">]> {
+  let summary = "The loop to pipeline";
+  let description = [{
+    Runs the body, whose arguments are the trip's number and the states, `trips`
+    times. Further trips would change nothing, so a pipeline may add them to
+    fill its prologue. On the *interior* trips, from `interior_begin` up to
+    `interior_end`, the condition of every `tile.mask` is true throughout.
+
+    Each sub-tile has as many states as the others, next to each other.
+    Scheduling sets `ii`, the cycles from one trip's start to the next.
+
+    ```mlir
+    %sum = tile.loop %n interior %lo to %hi init(%zero : !acc) {
+    ^bb0(%trip: i32, %old: !acc):
+      ...
+      tile.yield %new : !acc
+    }
+    ```
+  }];
+  let arguments = (ins I32:$trips, I32:$interior_begin, I32:$interior_end,
+                       Variadic<Tile_Value>:$inits,
+                       OptionalAttr<ConfinedAttr<Tile_Int, [IntPositive]>>:$ii);
+  let results = (outs Variadic<Tile_Value>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $trips `interior` $interior_begin `to` $interior_end
+    `init` `(` $inits `:` type($inits) `)` attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{
+    ::mlir::BlockArgument getTrip() { return getBody()->getArgument(0); }
+    ::mlir::Block::BlockArgListType getStates() {
+      return getBody()->getArguments().drop_front();
+    }
+    ::mlir::OperandRange getYielded() {
+      return getBody()->getTerminator()->getOperands();
+    }
+    /// For a state, the value that it holds from the trip before; else `value`.
+    ::mlir::Value getVariable(::mlir::Value value);
+    /// Whether the body is all steps, and each state has a result of its own.
+    ::mlir::LogicalResult verifySteps();
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_StepOp : Tile_Op<"step", [RecursiveMemoryEffects, SingleBlock,
+                                   NoRegionArguments, HasParent<"LoopOp">]> {
+  let summary = "Operations that are scheduled as one";
+  let description = [{
+    A step holds loads that share a ring, or one product, or arithmetic. All but
+    loads belong to a `subtile`.
+
+    Scheduling sets `role`, and `start` in cycles for trip 0. It adds the time
+    at which a product is waited for, `retire`, and a ring's `depth`.
+
+    ```mlir
+    %s = tile.step "product0.1" -> !acc attributes {subtile = 1} { ... }
+    ```
+  }];
+  let arguments = (ins StrAttr:$label, OptionalAttr<Tile_Int>:$subtile,
+                       OptionalAttr<Tile_Int>:$role, OptionalAttr<Tile_Int>:$start,
+                       OptionalAttr<Tile_Int>:$retire,
+                       OptionalAttr<ConfinedAttr<Tile_Int, [IntPositive]>>:$depth);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat =
+      "$label `->` type($results) attr-dict-with-keyword $region";
+  let extraClassDeclaration = [{
+    bool isLoad() { return ::llvm::isa<SharedType>(getResult(0).getType()); }
+    /// The step's product, or null.
+    ProductOp getProduct();
+    /// Whether it is a product that only ever adds to its own last result, and
+    /// so can be issued again without a wait.
+    bool isChained();
+    /// The values that it takes from outside.
+    ::llvm::SetVector<::mlir::Value> getInputs();
+    /// The steps whose loads it reads.
+    ::llvm::SetVector<StepOp> getSources();
+    /// Whether it has all the attributes that scheduling sets.
+    ::mlir::LogicalResult verifyScheduled();
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator]> {
+  let summary = "Ends a region with its values";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+//===----------------------------------------------------------------------===//
+// Launch values
+//===----------------------------------------------------------------------===//
+
+def Tile_BlockOp : Tile_Op<"block", [Pure]> {
+  let summary = "The block's number in the grid";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ParameterOp : Tile_Op<"parameter", [Pure]> {
+  let summary = "A value that the host computes from sizes and strides";
+  let description = [{
+    ```mlir
+    %stride = tile.parameter ["stride", 3, 0]
+    ```
+  }];
+  let arguments = (ins AnyAttr:$expr);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$expr attr-dict";
+}
+
+def Tile_ScalarOp : Tile_Op<"scalar", [Pure]> {
+  let summary = "A scalar argument of the function";
+  let arguments = (ins Tile_Int:$argument);
+  let results = (outs Tile_Scalar:$result);
+  let assemblyFormat = "$argument attr-dict `:` type($result)";
+}
+
+//===----------------------------------------------------------------------===//
+// Registers
+//===----------------------------------------------------------------------===//
+
+def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
+  let summary = "Each element's row (`dim` 0) or column (`dim` 1) in its tile";
+  let arguments = (ins ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<1>]>:$dim);
+  let results = (outs Tile_ValueOf<I64>:$result);
+  let assemblyFormat = "$dim attr-dict `:` type($result)";
+}
+
+def Tile_BroadcastOp : Tile_Op<"broadcast",
+                               [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Repeats a scalar, a row or a column";
+  let description = [{ No data moves between threads. }];
+  let arguments = (ins Tile_Value:$source);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> {
+  let summary = "Combines the columns of each row";
+  let description = [{
+    The result's layout says how far: to one partial result for each lane that
+    shares the row, or to one value, which is a scalar if there is one row.
+  }];
+  let arguments = (ins Tile_Combiner:$kind, Tile_Registers:$source);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat =
+      "$kind $source attr-dict `:` type($source) `->` type($result)";
+  let extraClassDeclaration = [{
+    RegisterLayout getResultLayout();
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_ColumnsOp : Tile_Op<"columns", [Pure]> {
+  let summary = "Whether each element's column is in a range";
+  let description = [{
+    True from `begin`, if given, up to `end`; each is a scalar or one value per
+    row. Each bound costs one comparison with a constant per element.
+
+    ```mlir
+    %kept = tile.columns from %begin : i32 to %end : !limits -> !flags
+    ```
+  }];
+  let arguments = (ins Optional<Tile_ValueOf<I32>>:$begin, Tile_ValueOf<I32>:$end);
+  let results = (outs Tile_ValueOf<I1>:$result);
+  let assemblyFormat = [{
+    (`from` $begin^ `:` type($begin))? `to` $end attr-dict `:` type($end)
+    `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_MaskOp : Tile_Op<"mask", [Pure, SameOperandsAndResultShape,
+    AllTypesMatch<["value", "otherwise", "result"]>]> {
+  let summary = "A select that takes `value` on all interior trips";
+  let arguments = (ins Tile_ValueOf<I1>:$condition, Tile_Registers:$value,
+                       Tile_Registers:$otherwise);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat = [{
+    $condition `,` $value `,` $otherwise attr-dict `:` type($condition) `,`
+    type($value)
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Memory and products
+//===----------------------------------------------------------------------===//
+
+def Tile_LoadOp : Tile_Op<"load", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Copies a box of a tensor to shared memory";
+  let description = [{
+    The box starts at `origin`. Its rows run along axis `row_axis` and its
+    columns along the last axis. Elements out of range are 0.
+
+    A product multiplies removed terms by 0, which does not remove an infinity or
+    a NaN. So if `suspect` is true, such an element becomes 0 unless the region,
+    given its row and column in the tile, yields that some term keeps it.
+
+    ```mlir
+    %k = tile.load 1[%head, %first, %zero] rows 1 : !tile.shared<128, 64, bf16>
+    ```
+  }];
+  let arguments = (ins Tile_Int:$tensor, Variadic<I32>:$origin, Tile_Int:$row_axis,
+                       Optional<I1>:$suspect);
+  let results = (outs Tile_SharedType:$result);
+  let regions = (region MaxSizedRegion<1>:$kept);
+  let assemblyFormat = [{
+    $tensor `[` $origin `]` `rows` $row_axis (`scrub` $suspect^ $kept)? attr-dict
+    `:` qualified(type($result))
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_ReadOp : Tile_Op<"read", [Pure]> {
+  let summary = "Moves the rows from `first_row` on into registers";
+  let description = [{ A `transposed` source holds those rows as its columns. }];
+  let arguments = (ins Tile_SharedType:$source,
+                       DefaultValuedAttr<Tile_Int, "0">:$first_row,
+                       UnitAttr:$transposed);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat =
+      "$source attr-dict `:` qualified(type($source)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tile_ProductOp : Tile_ProductBase<Tile_Dialect, "product", [Pure]> {
+  let summary = "A matrix product on the tensor cores";
+  let description = [{
+    `lhs` (M x K) times `rhs` (K x N), plus the accumulator. A transposed
+    operand is stored the other way round. Of an `lhs` in shared memory, the
+    rows from `first_row` on are used.
+
+    ```mlir
+    %s = tile.product %q, %k {rhs_transposed}
+        : !tile.shared<64, 64, bf16>, !tile.shared<128, 64, bf16> -> !acc
+    ```
+  }];
+}
+
+def Tile_GatherOp : Tile_Op<"gather", [Pure, SameOperandsAndResultShape]> {
+  let summary = "Reads the element at each offset where `valid`, else gives 0";
+  let arguments = (ins Tile_Int:$tensor, Tile_ValueOf<I64>:$offsets,
+                       Tile_ValueOf<I1>:$valid);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = [{
+    $tensor `[` $offsets `]` `if` $valid attr-dict `:` type($offsets) `,`
+    type($valid) `->` type($result)
+  }];
+}
+
+def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Writes a sub-tile of a result";
+  let description = [{
+    Each `valid` row goes to its offset, with its first `columns` elements
+    `stride` apart. Scheduling sets `role`.
+  }];
+  let arguments = (ins Tile_Registers:$value, Tile_Int:$tensor,
+                       Tile_ValueOf<I64>:$offsets, Tile_ValueOf<I1>:$valid,
+                       I32:$columns, I64:$stride, Tile_Int:$subtile,
+                       OptionalAttr<Tile_Int>:$role);
+  let assemblyFormat = [{
+    $value `to` $tensor `[` $offsets `]` `if` $valid `columns` $columns
+    `stride` $stride attr-dict `:` type($value) `,` type($offsets) `,`
+    type($valid)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // RADDLE_TILE_TILEOPS_TD
