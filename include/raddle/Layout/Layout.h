@@ -1,0 +1,116 @@
+//===- Layout.h - Where a tile's elements live ------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A register layout writes a register, lane or warp number in a mixed radix,
+// and each digit moves a fixed step through the tile. This spreads a 2 x 6
+// tile over four lanes with three registers each:
+//
+//   registers = [3 x (0, 2)]               lane  0 1 0 1 0 1
+//   lanes     = [2 x (0, 1), 2 x (1, 0)]         2 3 2 3 2 3
+//
+// Radix-2 digits are the basis of a linear map over GF(2), as a hardware atom
+// needs, and other radices give extents such as 176. A digit that does not
+// move holds copies.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_LAYOUT_LAYOUT_H
+#define RADDLE_LAYOUT_LAYOUT_H
+
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/Hashing.h"
+#include "llvm/ADT/SmallVector.h"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+namespace raddle {
+
+/// A row and a column, or a number of each.
+using Point = std::array<int64_t, 2>;
+
+struct Digit {
+  int64_t radix;
+  Point step;
+
+  bool operator==(const Digit &) const = default;
+};
+
+/// The digits of one number, least significant first.
+using Digits = llvm::SmallVector<Digit, 3>;
+
+int64_t countValues(llvm::ArrayRef<Digit> digits);
+Point locate(llvm::ArrayRef<Digit> digits, int64_t number);
+
+struct RegisterLayout {
+  Digits registers;
+  Digits lanes;
+  Digits warps;
+
+  bool operator==(const RegisterLayout &) const = default;
+
+  /// The accumulator of a warpgroup's product, 64 x `columns`. With 16-bit
+  /// elements packed in pairs it is also the layout of its left operand.
+  static RegisterLayout getWarpgroupAccumulator(int64_t columns);
+
+  Point getShape() const;
+  int64_t getNumRegisters() const { return countValues(registers); }
+
+  /// Whether every element of the shape has a place, and only one in a thread.
+  bool coversShape() const;
+
+  /// The layout left when each thread folds its own elements along `dim`.
+  RegisterLayout foldRegisters(unsigned dim) const;
+
+  /// The layout with extent 1 along `dim`; threads that differed hold copies.
+  RegisterLayout collapse(unsigned dim) const;
+
+  /// For each register, the register of `narrow` that it is broadcast from or
+  /// folded into. Fails if that would move data between threads.
+  std::optional<llvm::SmallVector<int64_t>>
+  projectRegisters(const RegisterLayout &narrow) const;
+
+  /// The lane masks of a butterfly that combines lanes which differ here and
+  /// hold copies in `narrow`.
+  llvm::SmallVector<int64_t> getButterfly(const RegisterLayout &narrow) const;
+};
+
+llvm::hash_code hash_value(const RegisterLayout &layout);
+
+/// A tile in shared memory: slabs of `swizzle` bytes by `rows`, back to back,
+/// in which each row's 16-byte chunks are permuted by the row's number.
+struct SharedLayout {
+  int64_t rows;
+  int64_t rowBytes;
+  int64_t swizzle;
+
+  /// The layout with the widest swizzle that divides a row.
+  static SharedLayout get(int64_t rows, int64_t rowBytes);
+
+  int64_t getNumSlabs() const { return rowBytes / swizzle; }
+  int64_t getSlabBytes() const { return rows * swizzle; }
+
+  /// Bytes up to where the next tile may start.
+  int64_t getFootprint() const;
+
+  /// The offset before the swizzle, which is what descriptors take.
+  int64_t getLinearOffset(int64_t row, int64_t byte) const {
+    return byte / swizzle * getSlabBytes() + row * swizzle + byte % swizzle;
+  }
+
+  /// The swizzle is `offset ^ ((offset >> swizzleShift) & getSwizzleMask())`,
+  /// and is its own inverse.
+  int64_t getSwizzleMask() const { return swizzle - chunkBytes; }
+
+  static constexpr int64_t swizzleShift = 3;
+  static constexpr int64_t chunkBytes = 16;
+  static constexpr int64_t alignment = 1024;
+};
+
+} // namespace raddle
+
+#endif // RADDLE_LAYOUT_LAYOUT_H

@@ -1,0 +1,203 @@
+//===- Machine.cpp - Reading a machine file -------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Machine/Machine.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+#include "llvm/Support/MathExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+using namespace llvm;
+
+namespace raddle {
+namespace {
+
+constexpr int64_t formatVersion = 1;
+
+constexpr StringLiteral hopperModel =
+#include "raddle/Machine/h100-sxm.json.inc"
+    ;
+
+/// Reads one JSON object's fields and remembers the first problem.
+class FieldReader {
+public:
+  FieldReader(const json::Object *object, std::string prefix,
+              std::string &problem)
+      : object(object), prefix(std::move(prefix)), problem(problem) {}
+
+  FieldReader section(StringRef key) {
+    const json::Value *value = find(key);
+    return {value ? value->getAsObject() : nullptr, (key + ".").str(), problem};
+  }
+
+  void read(StringRef key, std::string &field) {
+    const json::Value *value = find(key);
+    if (value && value->getAsString())
+      field = *value->getAsString();
+    else
+      reject(key, "must be a string");
+  }
+
+  void read(StringRef key, int64_t &field, int64_t least, int64_t most) {
+    const json::Value *value = find(key);
+    field = value ? value->getAsInteger().value_or(least - 1) : least - 1;
+    if (field < least || field > most)
+      reject(key, formatv("must be an integer from {0} to {1}", least, most));
+  }
+
+  void read(StringRef key, double &field) {
+    const json::Value *value = find(key);
+    field = value ? value->getAsNumber().value_or(0) : 0;
+    if (field < 0.125)
+      reject(key, "must be a number of at least 0.125");
+  }
+
+  /// A misspelt key would otherwise be a setting that silently does nothing.
+  void rejectUnread() {
+    if (!object)
+      return;
+    for (const auto &entry : *object)
+      if (!is_contained(known, StringRef(entry.first)))
+        reject(entry.first, "is not a field of a machine file");
+  }
+
+private:
+  const json::Value *find(StringRef key) {
+    known.push_back(key);
+    return object ? object->get(key) : nullptr;
+  }
+
+  void reject(StringRef key, const Twine &rule) {
+    if (problem.empty())
+      problem = ("'" + prefix + key + "' " + rule).str();
+  }
+
+  const json::Object *object;
+  std::string prefix;
+  std::string &problem;
+  SmallVector<StringRef> known;
+};
+
+void readRoles(FieldReader in, Machine::Roles &roles) {
+  in.read("max_wide", roles.maxWide, 1, 3);
+  in.read("max_narrow", roles.maxNarrow, 0, 4);
+  in.read("register_pool", roles.registerPool, 128, 512);
+  in.read("register_step", roles.registerStep, 8, 8);
+  in.read("max_registers", roles.maxRegisters, 32, 255);
+  in.read("narrow_registers", roles.narrowRegisters, 24, 128);
+  in.read("reserved_registers", roles.reservedRegisters, 0, 255);
+  in.rejectUnread();
+}
+
+constexpr int64_t mostCycles = 100000;
+
+void readLatencies(FieldReader in, Machine::Latencies &latencies) {
+  in.read("arithmetic", latencies.arithmetic, 0, mostCycles);
+  in.read("shuffle", latencies.shuffle, 0, mostCycles);
+  in.read("shared", latencies.shared, 0, mostCycles);
+  in.read("product", latencies.product, 0, mostCycles);
+  in.read("handoff", latencies.handoff, 0, mostCycles);
+  in.read("load_min", latencies.loadMin, 1, mostCycles);
+  in.read("load_max", latencies.loadMax, latencies.loadMin, mostCycles);
+  in.read("block_start", latencies.blockStart, 0, mostCycles);
+  in.rejectUnread();
+}
+
+void readIssueCycles(FieldReader in, Machine::IssueCycles &cycles) {
+  in.read("product_instruction", cycles.productInstruction, 0, mostCycles);
+  in.read("copy_instruction", cycles.copyInstruction, 0, mostCycles);
+  in.read("synchronize", cycles.synchronize, 1, mostCycles);
+  in.rejectUnread();
+}
+
+} // namespace
+
+StringRef getUnitName(Unit unit) {
+  constexpr std::array<StringLiteral, numUnits> names = {
+      "tensor",  "issue",  "fma", "alu", "exponential",
+      "shuffle", "shared", "l2",  "dram"};
+  return names[static_cast<unsigned>(unit)];
+}
+
+int64_t Machine::getEntryRegisters(int64_t warpgroups) const {
+  return std::min<int64_t>(
+      roles.maxRegisters,
+      alignDown(roles.registerPool / warpgroups, roles.registerStep));
+}
+
+int64_t Machine::getWideRegisters(int64_t wide, bool besideNarrow) const {
+  int64_t entry = getEntryRegisters(wide + (besideNarrow ? 1 : 0));
+  if (!besideNarrow || entry == roles.maxRegisters ||
+      entry <= roles.narrowRegisters)
+    return entry;
+  // Roles can only trade what the block was given when it started.
+  int64_t share = (entry * (wide + 1) - roles.narrowRegisters) / wide;
+  return static_cast<int64_t>(
+      alignDown(std::min(share, roles.maxRegisters), roles.registerStep));
+}
+
+int64_t Machine::getNarrowRegisters(int64_t wide) const {
+  return getEntryRegisters(wide + 1) * (wide + 1) -
+         getWideRegisters(wide, true) * wide;
+}
+
+Expected<Machine> Machine::parse(StringRef text) {
+  text.consume_front("\xEF\xBB\xBF");
+  Expected<json::Value> document = json::parse(text);
+  if (!document)
+    return document.takeError();
+
+  Machine machine;
+  std::string problem;
+  FieldReader in(document->getAsObject(), "", problem);
+  int64_t version = 0;
+  in.read("format_version", version, 1, INT32_MAX);
+  if (version > formatVersion)
+    return createStringError(
+        formatv("its format version is {0}, and this Raddle reads up to {1}",
+                version, formatVersion));
+  in.read("name", machine.name);
+  in.read("target", machine.target);
+  in.read("multiprocessors", machine.multiprocessors, 1, 4096);
+  in.read("shared_bytes", machine.sharedBytes, 1024, 232448);
+  in.read("max_ring_depth", machine.maxRingDepth, 1, 16);
+  readRoles(in.section("roles"), machine.roles);
+  FieldReader rates = in.section("rates");
+  for (unsigned unit = 0; unit < numUnits; ++unit)
+    rates.read(getUnitName(static_cast<Unit>(unit)), machine.rates[unit]);
+  rates.rejectUnread();
+  readLatencies(in.section("latencies"), machine.latencies);
+  readIssueCycles(in.section("issue_cycles"), machine.issueCycles);
+  in.rejectUnread();
+  if (!problem.empty())
+    return createStringError(problem);
+  return machine;
+}
+
+Expected<Machine> Machine::load(StringRef target, StringRef path) {
+  if (target != "sm_90a")
+    return createStringError("cannot compile for target '" + target +
+                             "': the only target so far is sm_90a");
+  if (path.empty())
+    return parse(hopperModel);
+
+  auto fail = [&](const Twine &why) {
+    return createStringError("cannot use the machine file '" + path +
+                             "': " + why);
+  };
+  auto file = MemoryBuffer::getFile(path);
+  if (!file)
+    return fail(file.getError().message());
+  Expected<Machine> machine = parse((*file)->getBuffer());
+  if (!machine)
+    return fail(toString(machine.takeError()));
+  if (machine->target != target)
+    return fail("it describes " + machine->target + ", not " + target);
+  return machine;
+}
+
+} // namespace raddle

@@ -1,0 +1,90 @@
+//===- Encoding.h - A problem at one interval, as Z3 formulas ---*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A start time is `stage * ii + residue`. Every atom compares two stages or
+// two residues, so the whole problem stays in difference logic, beside a few
+// sums of Booleans.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_SOLVER_ENCODING_H
+#define RADDLE_SOLVER_ENCODING_H
+
+#include "raddle/Solver/Problem.h"
+
+#include <optional>
+#include <z3++.h>
+
+namespace raddle::solver {
+
+/// The precedences that hold whatever the roles and depths are.
+std::vector<Dependence> collectFixedEdges(const Problem &problem);
+
+/// The precedences that keep a ring of `depth` slots from being overwritten.
+std::vector<Dependence> collectReuseEdges(const Problem &problem,
+                                          const Ring &ring, int depth);
+
+enum class Answer : uint8_t { Yes, No, Unknown };
+
+class Encoding {
+public:
+  Encoding(const Problem &problem, Cycles ii, unsigned effort);
+
+  /// Whether a schedule exists that also meets `wish`. If so, it becomes the
+  /// current one, and `wish` binds all later queries.
+  Answer adopt(const z3::expr &wish);
+
+  Schedule getSchedule() const;
+
+  z3::expr always() { return context.bool_val(true); }
+  z3::expr precedes(const Dependence &edge);
+  z3::expr exactly(const Dependence &edge);
+
+  /// Whether `middle` starts after `first` and before the next `last`.
+  z3::expr between(int first, int middle, int last);
+
+  z3::expr shareRole(int cluster, int other);
+  z3::expr isNarrow(int cluster);
+  z3::expr depthAtMost(int ring, int depth);
+
+  /// The rules on time, with synchronous operations taking `percent` of theirs.
+  z3::expr fitsInTime(int percent);
+
+  /// Wide clusters run one schedule, evenly out of phase, in separate roles.
+  /// This shrinks the search but loses schedules, so it refutes nothing.
+  z3::expr inPhaseOffset();
+
+private:
+  using Terms = std::vector<std::pair<z3::expr, int64_t>>;
+
+  z3::expr before(int first, int second);
+  z3::expr disjoint(int first, Cycles firstLength, int second,
+                    Cycles secondLength);
+  z3::expr sumAtMost(const Terms &terms, int64_t limit);
+  z3::expr roleIs(int cluster, int role) { return roles[cluster][role]; }
+  z3::expr inOneRole(int op, int other);
+  z3::expr isUsed(int role);
+
+  void addRoles();
+  void addRings();
+  void addRegisters();
+  void addBackEdges();
+
+  const Problem &problem;
+  Cycles ii;
+  int numOperations, numClusters;
+  int numWide = 0, numRoles = 0;
+  z3::context context;
+  z3::solver solver;
+  std::optional<z3::model> model;
+  std::vector<z3::expr> stages, residues, teams;
+  std::vector<std::vector<z3::expr>> roles, deeperThan;
+  unsigned numWishes = 0;
+};
+
+} // namespace raddle::solver
+
+#endif // RADDLE_SOLVER_ENCODING_H
