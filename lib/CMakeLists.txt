@@ -1,9 +1,18 @@
+# Libraries that know no dialect.
+add_subdirectory(Layout)
+add_subdirectory(Machine)
+add_subdirectory(Solver)
+
+# The compiler's stages, in order.
 add_subdirectory(Fuse)
-add_subdirectory(Simulator)
+add_subdirectory(Tile)
+add_subdirectory(Schedule)
+add_subdirectory(Specialize)
+add_subdirectory(Emit)
 add_subdirectory(Package)
-add_subdirectory(Runtime)
 raddle_library(RaddlePipeline Pipeline.cpp LINK
-  RaddleAlgDialect
-  RaddleFuse
-  RaddlePackage
-)
+  RaddleFuse RaddleTile RaddleSchedule RaddleSpecialize RaddleEmit RaddlePackage)
+
+# These link nothing of the compiler.
+add_subdirectory(Simulator)
+add_subdirectory(Runtime)

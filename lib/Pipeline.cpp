@@ -7,6 +7,11 @@
 #include "raddle/Pipeline.h"
 
 #include "Alg/AlgOps.h"
+#include "Pipe/PipeOps.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -16,8 +21,12 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
+#include "raddle/Emit/Passes.h"
 #include "raddle/Fuse/Passes.h"
 #include "raddle/Package/Passes.h"
+#include "raddle/Schedule/Passes.h"
+#include "raddle/Specialize/Passes.h"
+#include "raddle/Tile/Passes.h"
 
 using namespace mlir;
 
@@ -37,8 +46,55 @@ static void buildFuseStage(OpPassManager &module) {
   pm.addPass(fuse::createFormFma());
 }
 
+/// Tile: from a function to a few alternative kernels.
+static void buildTileStage(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(
+      createChooseTilesPass({.target = options.target,
+                             .machineFile = options.machine,
+                             .typical = llvm::to_vector(options.typical)}));
+  OpPassManager &kernel = pm.nest<tile::KernelOp>();
+  // Sub-tiles are lowered one by one, and repeat what they have in common.
+  kernel.addPass(createCanonicalizerPass());
+  kernel.addPass(createCSEPass());
+  kernel.addPass(createDeferReductionsPass());
+}
+
+/// Schedule: one kernel, whose steps have times and roles.
+static void buildScheduleStage(OpPassManager &pm,
+                               const PipelineOptions &options) {
+  pm.addNestedPass<tile::KernelOp>(createFormStepsPass());
+  pm.addPass(createSolveSchedulePass({.target = options.target,
+                                      .machineFile = options.machine,
+                                      .anySchedule = options.anySchedule}));
+  pm.addPass(createCheckSchedulePass(
+      {.target = options.target, .machineFile = options.machine}));
+}
+
+/// Specialize: one program for each role.
+static void buildSpecializeStage(OpPassManager &pm) {
+  pm.addPass(createSpecializePass());
+  // Drops the conditions that interior trips no longer use.
+  pm.addNestedPass<tile::KernelOp>(createCanonicalizerPass());
+}
+
+/// Emit: a gpu.module in the llvm and nvvm dialects.
+static void buildEmitStage(OpPassManager &pm) {
+  pm.addPass(createEmitHopperPass());
+  OpPassManager &module = pm.nest<gpu::GPUModuleOp>();
+  module.addPass(createCSEPass());
+  module.addPass(createExpandMathPass());
+  module.addPass(createSCFToControlFlowPass());
+  module.addPass(createConvertMathToLLVMPass());
+  module.addPass(createArithToLLVMConversionPass());
+  pm.addPass(createConvertControlFlowToLLVMPass());
+}
+
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   buildFuseStage(pm);
+  buildTileStage(pm, options);
+  buildScheduleStage(pm, options);
+  buildSpecializeStage(pm);
+  buildEmitStage(pm);
 
   // Package: a gpu.binary for each kernel, and functions that launch them.
   pm.addPass(createAssemblePass({.ptxas = options.ptxas}));
@@ -46,7 +102,7 @@ void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
 }
 
 void registerDialects(DialectRegistry &registry) {
-  registry.insert<alg::AlgDialect>();
+  registry.insert<alg::AlgDialect, pipe::PipeDialect, tile::TileDialect>();
   registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                   scf::SCFDialect>();
@@ -55,10 +111,22 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPasses() {
   fuse::registerFusePasses();
+  registerTilePasses();
+  registerSchedulePasses();
+  registerSpecializePasses();
+  registerEmitPasses();
   registerPackagePasses();
   registerTransformsPasses();
   PassPipelineRegistration<>("raddle-fuse", "Run the Fuse stage",
                              buildFuseStage);
+  PassPipelineRegistration<PipelineOptions>("raddle-tile", "Run the Tile stage",
+                                            buildTileStage);
+  PassPipelineRegistration<PipelineOptions>(
+      "raddle-schedule", "Run the Schedule stage", buildScheduleStage);
+  PassPipelineRegistration<>("raddle-pipe", "Run the Specialize stage",
+                             buildSpecializeStage);
+  PassPipelineRegistration<>("raddle-emit", "Run the Emit stage",
+                             buildEmitStage);
   PassPipelineRegistration<PipelineOptions>(
       "raddle-pipeline", "Compile every function to a gpu.binary",
       buildPipeline);

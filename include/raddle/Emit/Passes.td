@@ -1,0 +1,39 @@
+//===- Passes.td - The passes of the Emit stage ------------*- tablegen -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_EMIT_PASSES_TD
+#define RADDLE_EMIT_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def EmitHopperPass : Pass<"raddle-emit-hopper", "::mlir::ModuleOp"> {
+  let summary = "Turn specialized kernels into per-thread code for sm_90a";
+  let description = [{
+    Each tile becomes the registers of one thread, each ring a piece of shared
+    memory with its barriers, and each role a branch on the warp's number. Scalar
+    arithmetic and control flow stay in `arith`, `math` and `scf`.
+
+    The kernel's `raddle.launch` says how to build its parameters and its grid.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::gpu::GPUDialect",
+                           "::mlir::LLVM::LLVMDialect",
+                           "::mlir::NVVM::NVVMDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def ExpandMathPass : Pass<"raddle-expand-math"> {
+  let summary = "Replace f32 functions that LLVM would call a library for";
+  let description = [{
+    A call would make ptxas serialise every product. docs/code-generation.md
+    gives the accuracy of each replacement.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect",
+                           "::mlir::LLVM::LLVMDialect",
+                           "::mlir::math::MathDialect"];
+}
+
+#endif // RADDLE_EMIT_PASSES_TD

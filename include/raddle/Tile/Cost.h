@@ -1,0 +1,51 @@
+//===- Cost.h - What tile operations cost on a machine ----------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_COST_H
+#define RADDLE_TILE_COST_H
+
+#include "raddle/Machine/Machine.h"
+
+#include "mlir/IR/Operation.h"
+#include "llvm/ADT/DenseSet.h"
+
+namespace raddle {
+
+/// The cost of some operations to the one role that runs them.
+struct Cost {
+  /// Cycles of each unit.
+  std::array<double, numUnits> demand = {};
+  /// Cycles in which the role only waits for its own instructions.
+  double stall = 0;
+
+  double &operator[](Unit unit) { return demand[static_cast<unsigned>(unit)]; }
+  double operator[](Unit unit) const {
+    return demand[static_cast<unsigned>(unit)];
+  }
+  void add(const Cost &other, double times = 1);
+
+  Unit getBusiestUnit() const;
+
+  /// How long the operations take alone, if they overlap their units.
+  double getDuration() const { return (*this)[getBusiestUnit()] + stall; }
+};
+
+/// The attribute of an `scf.for` that holds its trips at the typical sizes.
+inline constexpr llvm::StringLiteral typicalTripsAttr = "tile.typical_trips";
+
+/// The operations of `block` that remain on an interior trip, where masks are
+/// gone, in order.
+llvm::SmallVector<mlir::Operation *> getInteriorOps(mlir::Block &block);
+
+/// The cost of running `block` once, leaving out any `tile.loop` in it.
+Cost estimateCost(mlir::Block &block, const Machine &machine);
+
+/// The shared memory left for the rings of a kernel's loop.
+int64_t getRingCapacity(mlir::Operation *kernel, const Machine &machine);
+
+} // namespace raddle
+
+#endif // RADDLE_TILE_COST_H

@@ -1,0 +1,13 @@
+raddle_passes(Emit)
+
+raddle_library(RaddleEmit
+  EmitHopper.cpp
+  Emitter.cpp
+  ExpandMath.cpp
+  GlobalMemory.cpp
+  Parameters.cpp
+  Products.cpp
+  PtxBuilder.cpp
+  Registers.cpp
+  Rings.cpp
+  LINK RaddlePipeDialect)

@@ -1,0 +1,192 @@
+//===- Emitter.cpp - Roles, control flow and dispatch ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+using namespace raddle::pipe;
+
+namespace raddle::emit {
+
+constexpr int64_t maxSharedBytes = 232448;
+
+Emitter::Emitter(KernelOp kernel, LLVM::LLVMFuncOp function,
+                 LLVM::GlobalOp sharedMemory)
+    : kernel(kernel), function(function), sharedMemory(sharedMemory),
+      b(kernel.getLoc(), kernel.getContext()), parameters(function) {}
+
+LogicalResult Emitter::run() {
+  SmallVector<RoleOp> roles(kernel.getOps<RoleOp>());
+  if (roles.empty() ||
+      !llvm::all_of(*kernel.getBody(),
+                    llvm::IsaPred<RoleOp, RingOp, arith::ConstantOp>))
+    return kernel.emitOpError(
+        "is not specialized; run -raddle-specialize first");
+  int64_t warps = 0, pool = 0;
+  for (RoleOp role : roles) {
+    if (warps % warpgroupWarps == 0)
+      pool += role.getRegisters();
+    warps += role.getWarps();
+  }
+  int64_t warpgroups = llvm::divideCeilSigned(warps, warpgroupWarps);
+  int64_t threads = warpgroups * warpgroupThreads;
+  entryRegisters = pool / warpgroups;
+
+  b.setInsertionPointToStart(function.addEntryBlock(b));
+  thread = NVVM::ThreadIdXOp::create(b, b.getI32Type());
+  lane = b.rem(thread, warpThreads);
+  // The shuffle shows ptxas that a branch on this is the same for a whole warp,
+  // which lets it keep addresses and descriptors in uniform registers.
+  warp = NVVM::ShflOp::create(
+      b, b.getI32Type(), b.i32(-1), b.div(thread, warpThreads), b.i32(0),
+      b.i32(warpThreads - 1), NVVM::ShflKind::idx, nullptr);
+  sharedBase = LLVM::PtrToIntOp::create(
+      b, b.getI32Type(), LLVM::AddressOfOp::create(b, sharedMemory));
+  int64_t sharedBytes = allocateRings();
+  if (sharedBytes > maxSharedBytes)
+    return emitError(kernel.getLoc())
+           << "the kernel needs " << sharedBytes
+           << " bytes of shared memory, and sm_90a has " << maxSharedBytes;
+  for (arith::ConstantOp constant : kernel.getOps<arith::ConstantOp>())
+    emit(constant);
+  initializeBarriers();
+  emitRoles(roles, 0);
+  LLVM::ReturnOp::create(b, ValueRange());
+
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                    b.getDenseI32ArrayAttr(static_cast<int32_t>(threads)));
+  function->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
+                    b.getI32IntegerAttr(static_cast<int32_t>(entryRegisters)));
+  function->setAttr(
+      "raddle.launch",
+      b.getDictionaryAttr({{"threads", b.getI64IntegerAttr(threads)},
+                           {"shared_bytes", b.getI64IntegerAttr(sharedBytes)},
+                           {"blocks", kernel.getBlocks()},
+                           {"parameters", parameters.finish()},
+                           {"requires", kernel.getRequirements().value_or(
+                                            b.getArrayAttr({}))}}));
+  kernel.addToReport("threads", b.getI64IntegerAttr(threads));
+  kernel.addToReport("shared_bytes", b.getI64IntegerAttr(sharedBytes));
+  function->setAttr("raddle.report", kernel.getReportAttr());
+  return failure(hasFailed);
+}
+
+void Emitter::setRegisters(int64_t count) {
+  if (count != entryRegisters)
+    NVVM::SetMaxRegisterOp::create(b, static_cast<uint32_t>(count),
+                                   count > entryRegisters
+                                       ? NVVM::SetMaxRegisterAction::increase
+                                       : NVVM::SetMaxRegisterAction::decrease);
+}
+
+void Emitter::emitRoles(ArrayRef<RoleOp> roles, int64_t firstWarp) {
+  if (roles.empty())
+    return;
+  RoleOp role = roles.front();
+  bool isWide = role.getWarps() == warpgroupWarps;
+  int64_t next = firstWarp + role.getWarps();
+  // The narrow roles share a warpgroup, which gives its registers up as one.
+  if (!isWide && firstWarp % warpgroupWarps == 0)
+    setRegisters(role.getRegisters());
+  auto emitRole = [&] {
+    if (isWide)
+      setRegisters(role.getRegisters());
+    emitBlock(*role.getBody());
+  };
+  if (isWide && roles.size() == 1)
+    return emitRole();
+  b.when(b.compare(arith::CmpIPredicate::ult, warp, next), emitRole,
+         [&] { emitRoles(roles.drop_front(), next); });
+}
+
+void Emitter::emitBlock(Block &block) {
+  for (Operation &op : block)
+    if (!hasFailed)
+      emitOp(&op);
+}
+
+void Emitter::emitOp(Operation *op) {
+  b.setLoc(op->getLoc());
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<arith::ConstantOp, ScalarOp, IotaOp, ColumnsOp, ReduceOp, GatherOp,
+            StoreOp, ReadOp, FillOp, WaitOp, ReleaseOp, IssueOp, RetireOp>(
+          [&](auto concrete) { emit(concrete); })
+      .Case([&](BlockOp block) {
+        registers[block] = {NVVM::BlockIdXOp::create(b, b.getI32Type())};
+      })
+      .Case([&](ParameterOp parameter) {
+        registers[parameter] = {parameters.getHostValue(parameter.getExpr())};
+      })
+      .Case([&](BroadcastOp broadcast) {
+        setElements(broadcast,
+                    getElementsAs(broadcast.getSource(), broadcast.getType()));
+      })
+      .Case([&](TakeTurnOp turn) {
+        emitTurn("bar.sync", turn.getTurn(), turn.getCondition());
+      })
+      .Case([&](PassTurnOp turn) {
+        emitTurn("bar.arrive", turn.getTurn(), turn.getCondition());
+      })
+      .Case<scf::IfOp, scf::ForOp, scf::WhileOp, scf::YieldOp,
+            scf::ConditionOp>([&](Operation *op) { emitControlFlow(op); })
+      .Default([&](Operation *op) {
+        if (isa<MaskOp>(op) || op->hasTrait<OpTrait::Elementwise>())
+          return emitElementwise(op);
+        op->emitOpError("cannot be emitted here");
+        hasFailed = true;
+      });
+}
+
+SmallVector<Type> Emitter::getRegisterTypes(TypeRange types) {
+  SmallVector<Type> flat;
+  for (Type type : types)
+    if (isPacked(type))
+      flat.append(countElements(type) / 2, b.getI32Type());
+    else
+      flat.append(countElements(type), getHeldType(type));
+  return flat;
+}
+
+Values Emitter::flatten(ValueRange values) {
+  Values flat;
+  for (Value value : values)
+    llvm::append_range(flat, registers.at(value));
+  return flat;
+}
+
+void Emitter::spread(ValueRange values, ValueRange flat) {
+  for (Value value : values) {
+    size_t count = getRegisterTypes(value.getType()).size();
+    registers[value] = flat.take_front(count);
+    flat = flat.drop_front(count);
+  }
+}
+
+/// Rebuilds an `scf` operation with each tile in place of its registers.
+void Emitter::emitControlFlow(Operation *op) {
+  OperationState state(op->getLoc(), op->getName(), flatten(op->getOperands()),
+                       getRegisterTypes(op->getResultTypes()));
+  for (size_t count = op->getNumRegions(); count > 0; --count)
+    state.addRegion();
+  Operation *flat = b.create(state);
+  OpBuilder::InsertionGuard guard(b);
+  for (auto [from, to] : llvm::zip(op->getRegions(), flat->getRegions()))
+    for (Block &block : from) {
+      SmallVector<Type> types = getRegisterTypes(block.getArgumentTypes());
+      Block *body = b.createBlock(
+          &to, {}, types, SmallVector<Location>(types.size(), op->getLoc()));
+      spread(block.getArguments(), body->getArguments());
+      emitBlock(block);
+    }
+  spread(op->getResults(), flat->getResults());
+}
+
+} // namespace raddle::emit

@@ -1,0 +1,119 @@
+//===- Emitter.h - Translates a specialized kernel to thread code -*- C++
+//-*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// A tile in registers maps to one thread's registers, in the layout's order,
+// with 16-bit neighbours packed. A tile in shared memory maps to its offset in
+// 16-byte chunks, which is what a matrix descriptor holds.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_EMIT_EMITTER_H
+#define RADDLE_EMIT_EMITTER_H
+
+#include "Parameters.h"
+#include "Pipe/PipeOps.h"
+#include "PtxBuilder.h"
+
+namespace raddle::emit {
+
+class Emitter {
+public:
+  Emitter(tile::KernelOp kernel, mlir::LLVM::LLVMFuncOp function,
+          mlir::LLVM::GlobalOp sharedMemory);
+
+  /// Fills in the function's body and its launch plan.
+  mlir::LogicalResult run();
+
+private:
+  /// Where a ring is in shared memory, in bytes.
+  struct Ring {
+    int64_t depth = 1, slotBytes = 0;
+    int64_t slots = 0, full = 0, empty = 0;
+    /// The barrier for loads that the loader inspects before it publishes them.
+    int64_t landed = 0;
+    /// A variable for the parity of that barrier's next phase.
+    mlir::Value landedParity;
+  };
+
+  // Emitter.cpp: roles, control flow and dispatch.
+  void emitRoles(llvm::ArrayRef<pipe::RoleOp> roles, int64_t firstWarp);
+  void setRegisters(int64_t registers);
+  void emitBlock(mlir::Block &block);
+  void emitOp(mlir::Operation *op);
+  void emitControlFlow(mlir::Operation *op);
+  Values flatten(mlir::ValueRange values);
+  void spread(mlir::ValueRange values, mlir::ValueRange registers);
+  llvm::SmallVector<mlir::Type> getRegisterTypes(mlir::TypeRange types);
+  mlir::Value getScalar(mlir::Value value) {
+    return registers.at(value).front();
+  }
+
+  // Registers.cpp: arithmetic and layouts.
+  static bool isPacked(mlir::Type type);
+  static int64_t countElements(mlir::Type type);
+  /// The type of one element as LLVM holds it.
+  static mlir::Type getHeldType(mlir::Type type);
+  Values getElements(mlir::Value value);
+  /// The elements of `value`, repeated to the layout of `wide`.
+  Values getElementsAs(mlir::Value value, mlir::Type wide);
+  void setElements(mlir::Value value, llvm::ArrayRef<mlir::Value> elements);
+  /// The row (`dim` 0) or column of this thread's first element.
+  mlir::Value getThreadOffset(const RegisterLayout &layout, unsigned dim);
+  /// Whether this thread is the first of those that hold the same elements.
+  mlir::Value isFirstHolder(const RegisterLayout &layout);
+  mlir::Value shuffleXor(mlir::Value value, int64_t mask);
+  mlir::Value convertFloat8(mlir::Operation *op, mlir::Value operand);
+  void emitElementwise(mlir::Operation *op);
+  void emit(mlir::arith::ConstantOp op);
+  void emit(tile::ScalarOp op);
+  void emit(tile::IotaOp op);
+  void emit(tile::ColumnsOp op);
+  void emit(tile::ReduceOp op);
+
+  // GlobalMemory.cpp
+  void emit(tile::GatherOp op);
+  void emit(tile::StoreOp op);
+
+  // Rings.cpp: barriers and TMA.
+  int64_t allocateRings();
+  void initializeBarriers();
+  mlir::Value getBarrier(int64_t first, const Ring &ring, mlir::Value sequence);
+  mlir::Value getParity(const Ring &ring, mlir::Value sequence);
+  Values getTiles(mlir::Value ring, mlir::Value sequence);
+  mlir::Value getAddress(mlir::Value tile);
+  mlir::Value swizzle(mlir::Value offset, const SharedLayout &layout);
+  void waitForPhase(mlir::Value barrier, mlir::Value parity);
+  void startCopies(llvm::ArrayRef<tile::LoadOp> loads, mlir::ValueRange tiles,
+                   mlir::Value barrier);
+  void scrub(tile::LoadOp load, mlir::Value tile);
+  void fill(pipe::FillOp op);
+  void emit(pipe::FillOp op);
+  void emit(pipe::WaitOp op);
+  void emit(pipe::ReleaseOp op);
+  void emitTurn(llvm::StringRef instruction, int64_t turn,
+                mlir::Value condition);
+
+  // Products.cpp: wgmma and ldmatrix.
+  void emit(pipe::IssueOp op);
+  void emit(pipe::RetireOp op);
+  void emit(tile::ReadOp op);
+
+  tile::KernelOp kernel;
+  mlir::LLVM::LLVMFuncOp function;
+  mlir::LLVM::GlobalOp sharedMemory;
+  PtxBuilder b;
+  Parameters parameters;
+  llvm::DenseMap<mlir::Value, Values> registers;
+  llvm::DenseMap<mlir::Value, Ring> rings;
+  int64_t entryRegisters = 0;
+  mlir::Value thread, lane, warp, sharedBase;
+  bool hasFailed = false;
+};
+
+} // namespace raddle::emit
+
+#endif // RADDLE_EMIT_EMITTER_H

@@ -1,0 +1,150 @@
+//===- ExpandMath.cpp - f32 functions without library calls ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "PtxBuilder.h"
+#include "raddle/Emit/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <numbers>
+
+using namespace mlir;
+using arith::CmpFPredicate;
+
+namespace raddle {
+
+#define GEN_PASS_DEF_EXPANDMATHPASS
+#include "raddle/Emit/Passes.h.inc"
+
+namespace {
+
+class MathBuilder : public emit::PtxBuilder {
+public:
+  using PtxBuilder::PtxBuilder;
+
+  /// The replacement for `op`, or null if it stays.
+  Value expand(Operation *op) {
+    Value x = op->getOperand(0);
+    return llvm::TypeSwitch<Operation *, Value>(op)
+        .Case([&](math::Exp2Op) { return exp2(x); })
+        .Case([&](math::ExpOp) { return exp2(times(x, std::numbers::log2e)); })
+        .Case([&](math::Log2Op) { return log2(x); })
+        .Case([&](math::LogOp) { return times(log2(x), std::numbers::ln2); })
+        .Case([&](math::SqrtOp) { return call("sqrt.approx.f", x); })
+        .Case([&](math::RsqrtOp) { return call("rsqrt.approx.f", x); })
+        .Case(
+            [&](arith::DivFOp) { return call("div.full", op->getOperands()); })
+        .Case([&](math::PowFOp power) { return pow(x, power.getRhs()); })
+        .Case([&](arith::RemFOp rest) { return remainder(x, rest.getRhs()); })
+        .Case<math::SinOp, math::CosOp>([&](Operation *) {
+          op->setOperand(0, reduceAngle(x));
+          return Value();
+        })
+        .Default([](Operation *) { return Value(); });
+  }
+
+private:
+  Value real(Value model, double value) {
+    return arith::ConstantOp::create(*this,
+                                     getFloatAttr(model.getType(), value));
+  }
+  Value times(Value x, double factor) {
+    return arith::MulFOp::create(*this, x, real(x, factor));
+  }
+  Value is(Value x, CmpFPredicate predicate, Value y) {
+    return arith::CmpFOp::create(*this, predicate, x, y);
+  }
+  Value equals(Value x, double y) {
+    return is(x, CmpFPredicate::OEQ, real(x, y));
+  }
+  Value select(Value condition, Value a, Value b) {
+    return arith::SelectOp::create(*this, condition, a, b);
+  }
+  Value abs(Value x) { return math::AbsFOp::create(*this, x); }
+  Value toDouble(Value x) {
+    return arith::ExtFOp::create(*this, getF64Type(), x);
+  }
+  Value toSingle(Value x) {
+    return arith::TruncFOp::create(*this, getF32Type(), x);
+  }
+
+  Value call(StringRef name, ValueRange operands) {
+    return LLVM::CallIntrinsicOp::create(*this, getF32Type(),
+                                         getStringAttr("llvm.nvvm." + name),
+                                         operands)
+        .getResult(0);
+  }
+  Value exp2(Value x) { return call("ex2.approx.ftz", x); }
+  Value log2(Value x) { return call("lg2.approx.f", x); }
+
+  Value pow(Value x, Value y) {
+    auto isWhole = [&](Value v) {
+      return is(v, CmpFPredicate::OEQ, math::FloorOp::create(*this, v));
+    };
+    Value size = exp2(arith::MulFOp::create(*this, y, log2(abs(x))));
+    size = select(equals(abs(x), 1), abs(x), size);
+    Value negated = math::CopySignOp::create(*this, size, x);
+    Value whole = select(isWhole(times(y, 0.5)), size, negated);
+    Value isNegative = both(is(x, CmpFPredicate::OLT, real(x, 0)),
+                            is(x, CmpFPredicate::OGT, real(x, -HUGE_VAL)));
+    Value other = select(isNegative, real(x, NAN), size);
+    return select(equals(y, 0), real(x, 1), select(isWhole(y), whole, other));
+  }
+
+  /// Long division, 29 bits of the quotient at a time, which is exact in f64.
+  Value remainder(Value x, Value y) {
+    Value rest = toDouble(abs(x)), divisor = toDouble(abs(y));
+    for (int scale = 261; scale >= 0; scale -= 29) {
+      Value step = times(divisor, std::ldexp(1.0, scale));
+      Value count = math::FloorOp::create(
+          *this, arith::DivFOp::create(*this, rest, step));
+      rest = math::FmaOp::create(*this, arith::NegFOp::create(*this, count),
+                                 step, rest);
+    }
+    Value isSmall = is(abs(x), CmpFPredicate::OLT, abs(y));
+    return select(isSmall, x,
+                  math::CopySignOp::create(*this, toSingle(rest), x));
+  }
+
+  /// The same angle in -pi .. pi. The polynomials reduce it in f32, which loses
+  /// all accuracy at the angles of a long sequence's position.
+  Value reduceAngle(Value x) {
+    constexpr double turn = 2 * std::numbers::pi,
+                     turnResidue = 2.4492935982947064e-16;
+    Value angle = toDouble(x);
+    Value turns = math::RoundEvenOp::create(*this, times(angle, 1 / turn));
+    for (double part : {turn, turnResidue})
+      angle = math::FmaOp::create(*this, turns, real(angle, -part), angle);
+    return toSingle(angle);
+  }
+};
+
+struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
+  void runOnOperation() override {
+    getOperation()->walk([](Operation *op) {
+      if (op->getNumOperands() == 0 || op->getNumResults() != 1 ||
+          !op->getResult(0).getType().isF32())
+        return;
+      if (Value value = MathBuilder(op->getLoc(), op).expand(op)) {
+        op->getResult(0).replaceAllUsesWith(value);
+        op->erase();
+      }
+    });
+    RewritePatternSet patterns(&getContext());
+    populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
+      return llvm::is_contained(
+          {"math.tanh", "math.erf", "math.sin", "math.cos"}, name);
+    });
+    walkAndApplyPatterns(getOperation(), std::move(patterns));
+  }
+};
+
+} // namespace
+} // namespace raddle

@@ -1,0 +1,41 @@
+//===- Parameters.h - A kernel's parameters, as they are needed -*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_EMIT_PARAMETERS_H
+#define RADDLE_EMIT_PARAMETERS_H
+
+#include "Tile/TileOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace raddle::emit {
+
+/// Adds each parameter to the kernel on first use, with its recipe for the
+/// launch plan.
+class Parameters {
+public:
+  explicit Parameters(mlir::LLVM::LLVMFuncOp kernel)
+      : kernel(kernel), builder(kernel) {}
+
+  mlir::Value getTensorMap(tile::LoadOp load);
+  mlir::Value getPointer(int64_t tensor);
+  mlir::Value getHostValue(mlir::Attribute expr);
+  mlir::Value getScalar(int64_t argument, mlir::Type type);
+
+  /// Completes the kernel's signature, and returns the recipes in order.
+  mlir::ArrayAttr finish();
+
+private:
+  mlir::Value get(llvm::StringRef kind, mlir::NamedAttrList recipe,
+                  mlir::Type type);
+
+  mlir::LLVM::LLVMFuncOp kernel;
+  mlir::Builder builder;
+  llvm::MapVector<mlir::Attribute, mlir::Value> known;
+};
+
+} // namespace raddle::emit
+
+#endif // RADDLE_EMIT_PARAMETERS_H

@@ -1,0 +1,142 @@
+//===- Products.cpp - Products as wgmma, and reads as ldmatrix ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitter.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+using namespace raddle::pipe;
+using llvm::formatv;
+
+namespace raddle::emit {
+namespace {
+
+/// How wgmma walks one operand in shared memory.
+struct Descriptor {
+  SharedType type;
+  /// Whether the summed index is the contiguous one.
+  bool isDepthMajor;
+  /// The first row of the left operand.
+  int64_t first;
+
+  /// What to add to the tile's address, in chunks, for the low word of step
+  /// `step`. The word also holds the distance between slabs.
+  int64_t getLow(int64_t step) const {
+    SharedLayout layout = type.getLayout();
+    int64_t depth = step * productDepth, bytes = type.getElementBytes();
+    int64_t start = isDepthMajor ? layout.getLinearOffset(first, depth * bytes)
+                                 : layout.getLinearOffset(depth, first * bytes);
+    int64_t leading =
+        isDepthMajor ? SharedLayout::chunkBytes : layout.getSlabBytes();
+    return start / SharedLayout::chunkBytes +
+           (leading / SharedLayout::chunkBytes << 16);
+  }
+
+  /// The distance between groups of 8 rows, and the swizzle: 1 for 128 bytes,
+  /// 2 for 64 and 3 for 32.
+  int64_t getHigh() const {
+    int64_t swizzle = type.getLayout().swizzle;
+    int64_t mode = 8 - static_cast<int64_t>(llvm::Log2_64(swizzle));
+    return 8 * swizzle / SharedLayout::chunkBytes + (mode << 30);
+  }
+
+  /// PTX that leaves the descriptor in `name`, from the address in `operand`.
+  std::string build(StringRef name, size_t operand, int64_t step) const {
+    return formatv("\tadd.u32 low, ${0}, {1};\n\tmov.b64 {2}, {{low, {3:x}};\n",
+                   operand, getLow(step), name, getHigh());
+  }
+};
+
+} // namespace
+
+/// The whole product is one piece of PTX, so no instruction that writes its
+/// registers can come between the fence and the wgmma.
+void Emitter::emit(IssueOp op) {
+  constexpr int64_t addressMask = 0x3ffff, registersPerStep = 4;
+  auto getDescriptorAddress = [&](Value tile) {
+    Value base =
+        b.div(b.both(sharedBase, addressMask), SharedLayout::chunkBytes);
+    return b.add(base, getScalar(tile));
+  };
+  SmallVector<Type> results = getRegisterTypes(op.getType());
+  Values operands =
+      op.getAccumulator() ? flatten(op.getAccumulator()) : Values();
+  size_t tied = operands.size(), rhs = results.size() + tied, lhs = rhs + 1;
+  operands.push_back(getDescriptorAddress(op.getRhs()));
+  auto sharedLhs = dyn_cast<SharedType>(op.getLhs().getType());
+  if (sharedLhs)
+    operands.push_back(getDescriptorAddress(op.getLhs()));
+  else
+    llvm::append_range(operands, flatten(op.getLhs()));
+
+  Descriptor left = {sharedLhs, !op.getLhsTransposed(), op.getFirstRow()};
+  Descriptor right = {op.getRhs().getType(), op.getRhsTransposed(), 0};
+  std::string text = "{\n\t.reg .b32 low;\n\t.reg .b64 left, right;\n"
+                     "\twgmma.fence.sync.aligned;\n";
+  for (int64_t step : llvm::seq(op.getDepth() / productDepth)) {
+    text += right.build("right", rhs, step);
+    std::string factor = "left", flags = left.isDepthMajor ? "0, " : "1, ";
+    if (sharedLhs) {
+      text += left.build("left", lhs, step);
+    } else {
+      factor = "{" +
+               listOperands(lhs + step * registersPerStep, registersPerStep) +
+               "}";
+      flags.clear();
+    }
+    text += formatv("\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} "
+                    "{{{2}}, {3}, right, {4}, 1, 1, {5}{6};\n",
+                    getShape(op.getType())[1],
+                    right.type.getElementType().isBF16() ? "bf16" : "f16",
+                    listOperands(0, results.size()), factor,
+                    step > 0 || tied > 0 ? 1 : 0, flags,
+                    right.isDepthMajor ? 0 : 1);
+  }
+  text += "\twgmma.commit_group.sync.aligned;\n\t}";
+  registers[op] = b.ptx(text, operands, results, tied);
+}
+
+void Emitter::emit(RetireOp op) {
+  SmallVector<Type> results = getRegisterTypes(op.getResultTypes());
+  spread(op.getResults(),
+         b.ptx(formatv("wgmma.wait_group.sync.aligned {0};", op.getLeaving()),
+               flatten(op->getOperands()), results, results.size()));
+}
+
+/// One ldmatrix fills 16 columns of a warp's 16 rows. Each group of 8 lanes
+/// points at one 8 x 8 quarter, taken down and then across.
+void Emitter::emit(ReadOp op) {
+  SharedType type = op.getSource().getType();
+  SharedLayout layout = type.getLayout();
+  Value row = b.add(b.add(b.mul(b.rem(warp, warpgroupWarps), 16),
+                          b.mul(b.rem(b.div(lane, 8), 2), 8)),
+                    op.getFirstRow());
+  Value column = b.mul(b.div(lane, 16), 8);
+  Type i32 = b.getI32Type();
+  Values held;
+  for (int64_t first = 0; first < getShape(op.getType())[1]; first += 16) {
+    Value outer = row, inner = b.add(column, first);
+    if (op.getTransposed())
+      std::swap(outer, inner);
+    Value byte = b.mul(inner, type.getElementBytes());
+    Value offset =
+        b.add(b.add(b.mul(b.div(byte, layout.swizzle), layout.getSlabBytes()),
+                    b.rem(byte, layout.swizzle)),
+              b.mul(b.add(outer, b.rem(lane, 8)), layout.swizzle));
+    llvm::append_range(
+        held, b.ptx(formatv("ldmatrix.sync.aligned.m8n8.x4{0}.shared.b16 "
+                            "{{$0, $1, $2, $3}, [$4];",
+                            op.getTransposed() ? ".trans" : ""),
+                    b.add(getAddress(getScalar(op.getSource())),
+                          swizzle(offset, layout)),
+                    {i32, i32, i32, i32}));
+  }
+  registers[op] = held;
+}
+
+} // namespace raddle::emit

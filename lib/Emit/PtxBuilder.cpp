@@ -1,0 +1,116 @@
+//===- PtxBuilder.cpp - Builds one thread's scalar code -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "PtxBuilder.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace raddle::emit {
+
+static std::string getConstraint(Type type) {
+  if (isa<LLVM::LLVMPointerType>(type) || type.isInteger(64))
+    return "l";
+  if (type.isF32())
+    return "f";
+  if (type.isInteger(1))
+    return "b";
+  return type.isInteger(16) ? "h" : "r";
+}
+
+std::string listOperands(size_t first, size_t count) {
+  return llvm::join(
+      llvm::map_to_vector(llvm::seq(first, first + count),
+                          [](size_t i) { return "$" + std::to_string(i); }),
+      ", ");
+}
+
+Values PtxBuilder::inlineAsm(const Twine &text, ValueRange operands,
+                             TypeRange results, unsigned tied,
+                             bool hasEffects) {
+  SmallVector<std::string> constraints;
+  for (Type type : results)
+    constraints.push_back("=" + getConstraint(type));
+  for (auto [position, type] : llvm::enumerate(operands.getTypes()))
+    constraints.push_back(position < tied ? std::to_string(position)
+                                          : getConstraint(type));
+  if (hasEffects)
+    constraints.push_back("~{memory}");
+
+  Type packed = results.empty() ? nullptr : results.front();
+  if (results.size() > 1)
+    packed = LLVM::LLVMStructType::getLiteral(getContext(),
+                                              llvm::to_vector(results));
+  auto op = LLVM::InlineAsmOp::create(*this, packed, operands, text.str(),
+                                      llvm::join(constraints, ","), hasEffects,
+                                      /*is_align_stack=*/false,
+                                      LLVM::tailcallkind::TailCallKind::None,
+                                      nullptr, nullptr);
+  if (results.size() <= 1)
+    return op->getResults();
+  Values fields;
+  for (int64_t field = 0; field < static_cast<int64_t>(results.size()); ++field)
+    fields.push_back(LLVM::ExtractValueOp::create(*this, op.getRes(), field));
+  return fields;
+}
+
+Values PtxBuilder::ptx(const Twine &text, ValueRange operands,
+                       TypeRange results, unsigned tied) {
+  return inlineAsm(text, operands, results, tied, /*hasEffects=*/true);
+}
+
+Value PtxBuilder::purePtx(const Twine &text, ValueRange operands, Type result) {
+  return inlineAsm(text, operands, result, 0, /*hasEffects=*/false).front();
+}
+
+Value PtxBuilder::constant(Type integer, int64_t value) {
+  return arith::ConstantIntOp::create(*this, integer, value);
+}
+
+Value PtxBuilder::widen(Value nonNegative) {
+  return createOrFold<arith::ExtUIOp>(getI64Type(), nonNegative);
+}
+
+Value PtxBuilder::bitcast(Value value, Type type) {
+  return createOrFold<LLVM::BitcastOp>(type, value);
+}
+
+Value PtxBuilder::pack(Value low, Value high) {
+  Value pair = LLVM::PoisonOp::create(*this, VectorType::get(2, low.getType()));
+  pair = LLVM::InsertElementOp::create(*this, pair, low, i32(0));
+  pair = LLVM::InsertElementOp::create(*this, pair, high, i32(1));
+  return bitcast(pair, getI32Type());
+}
+
+Value PtxBuilder::unpack(Value pair, Type element, unsigned half) {
+  return LLVM::ExtractElementOp::create(
+      *this, bitcast(pair, VectorType::get(2, element)), i32(half));
+}
+
+void PtxBuilder::when(Value condition, function_ref<void()> then,
+                      function_ref<void()> otherwise) {
+  auto branch = scf::IfOp::create(*this, condition, bool(otherwise));
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  then();
+  if (!otherwise)
+    return;
+  setInsertionPointToStart(branch.elseBlock());
+  otherwise();
+}
+
+void PtxBuilder::loop(Value begin, int64_t end, int64_t step,
+                      function_ref<void(Value)> body) {
+  Value last = i32(end), stride = i32(step);
+  auto op = scf::ForOp::create(*this, begin, last, stride);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.getBody());
+  body(op.getInductionVar());
+}
+
+} // namespace raddle::emit

@@ -1,0 +1,237 @@
+//===- Registers.cpp - Arithmetic on a thread's part of a tile ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+
+namespace raddle::emit {
+
+static bool isFloat8(Type type) {
+  auto real = dyn_cast<FloatType>(getElementTypeOrSelf(type));
+  return real && real.getWidth() == 8;
+}
+
+bool Emitter::isPacked(Type type) {
+  return getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16 &&
+         getShape(type)[1] > 1 && countElements(type) % 2 == 0;
+}
+
+int64_t Emitter::countElements(Type type) {
+  return isRegisterTile(type) ? getLayout(type).getNumRegisters() : 1;
+}
+
+Type Emitter::getHeldType(Type type) {
+  return isFloat8(type) ? IntegerType::get(type.getContext(), 8)
+                        : getElementTypeOrSelf(type);
+}
+
+Values Emitter::getElements(Value value) {
+  if (!isPacked(value.getType()))
+    return registers.at(value);
+  Values elements;
+  for (Value pair : registers.at(value))
+    for (unsigned half : {0, 1})
+      elements.push_back(b.unpack(pair, getHeldType(value.getType()), half));
+  return elements;
+}
+
+/// For each register of `wide`, the one of `narrow` that it repeats or joins.
+static SmallVector<int64_t> project(Type wide, const RegisterLayout &narrow) {
+  // The verifiers have shown that there is such a projection.
+  return getLayout(wide).projectRegisters(narrow).value_or(
+      SmallVector<int64_t>());
+}
+
+Values Emitter::getElementsAs(Value value, Type wide) {
+  Values elements = getElements(value);
+  if (!isRegisterTile(value.getType()))
+    return Values(countElements(wide), elements.front());
+  return llvm::map_to_vector(project(wide, getLayout(value.getType())),
+                             [&](int64_t source) { return elements[source]; });
+}
+
+void Emitter::setElements(Value value, ArrayRef<Value> elements) {
+  Values held;
+  if (isPacked(value.getType()))
+    for (size_t low = 0; low < elements.size(); low += 2)
+      held.push_back(b.pack(elements[low], elements[low + 1]));
+  else
+    held.assign(elements);
+  registers[value] = held;
+}
+
+/// Calls `visit` with each of this thread's lane and warp digits.
+static void forEachThreadDigit(PtxBuilder &b, Value thread,
+                               const RegisterLayout &layout,
+                               function_ref<void(const Digit &, Value)> visit) {
+  int64_t weight = 1;
+  for (const Digit &digit :
+       llvm::concat<const Digit>(layout.lanes, layout.warps)) {
+    visit(digit, b.rem(b.div(thread, weight), digit.radix));
+    weight *= digit.radix;
+  }
+}
+
+Value Emitter::getThreadOffset(const RegisterLayout &layout, unsigned dim) {
+  Value offset = b.i32(0);
+  forEachThreadDigit(b, thread, layout, [&](const Digit &digit, Value value) {
+    offset = b.add(offset, b.mul(value, digit.step[dim]));
+  });
+  return offset;
+}
+
+Value Emitter::isFirstHolder(const RegisterLayout &layout) {
+  Value copy = b.i32(0);
+  forEachThreadDigit(b, thread, layout, [&](const Digit &digit, Value value) {
+    if (digit.step == Point{0, 0})
+      copy = b.add(copy, value);
+  });
+  return b.equal(copy, 0);
+}
+
+void Emitter::emit(arith::ConstantOp op) {
+  TypedAttr value = op.getValue();
+  if (auto splat = dyn_cast<SplatElementsAttr>(value))
+    value = splat.getSplatValue<TypedAttr>();
+  if (isFloat8(op.getType()))
+    value = b.getIntegerAttr(
+        b.getI8Type(), cast<FloatAttr>(value).getValue().bitcastToAPInt());
+  setElements(op, Values(countElements(op.getType()),
+                         arith::ConstantOp::create(b, value)));
+}
+
+void Emitter::emit(ScalarOp op) {
+  if (op.getType().isInteger(1))
+    registers[op] = {
+        b.compare(arith::CmpIPredicate::ne,
+                  parameters.getScalar(op.getArgument(), b.getI8Type()), 0)};
+  else
+    registers[op] = {
+        parameters.getScalar(op.getArgument(), getHeldType(op.getType()))};
+}
+
+Value Emitter::convertFloat8(Operation *op, Value operand) {
+  bool narrows = isa<arith::TruncFOp>(op);
+  Type small =
+      getElementTypeOrSelf(narrows ? op->getResult(0) : op->getOperand(0));
+  Type large =
+      getElementTypeOrSelf(narrows ? op->getOperand(0) : op->getResult(0));
+  if (!isa<Float8E4M3FNType, Float8E5M2Type>(small) || !large.isF32()) {
+    emitError(op->getLoc())
+        << "sm_90a cannot convert between " << small << " and " << large
+        << "; its fp8 types are f8e4m3 and f8e5m2";
+    hasFailed = true;
+    return operand;
+  }
+  StringRef format = isa<Float8E5M2Type>(small) ? "e5m2x2" : "e4m3x2";
+  if (narrows)
+    return arith::TruncIOp::create(
+        b, b.getI8Type(),
+        b.purePtx("cvt.rn.satfinite." + format + ".f32 $0, $1, $1;", operand,
+                  b.getI16Type()));
+  Value bits = arith::ExtUIOp::create(b, b.getI16Type(), operand);
+  Value pair =
+      b.purePtx("cvt.rn.f16x2." + format + " $0, $1;", bits, b.getI32Type());
+  return arith::ExtFOp::create(b, large, b.unpack(pair, b.getF16Type(), 0));
+}
+
+void Emitter::emitElementwise(Operation *op) {
+  Value result = op->getResult(0);
+  SmallVector<Values> operands =
+      llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+        return getElementsAs(operand, result.getType());
+      });
+  bool convertsFloat8 =
+      isa<arith::ExtFOp, arith::TruncFOp>(op) &&
+      (isFloat8(result.getType()) || isFloat8(op->getOperand(0).getType()));
+
+  auto compute = [&](ValueRange own) -> Value {
+    if (isa<MaskOp>(op))
+      return arith::SelectOp::create(b, own[0], own[1], own[2]);
+    if (convertsFloat8)
+      return convertFloat8(op, own[0]);
+    Operation *copy = b.clone(*op);
+    copy->setOperands(own);
+    copy->getResult(0).setType(getHeldType(result.getType()));
+    return copy->getResult(0);
+  };
+  Values elements;
+  for (int64_t position : llvm::seq(countElements(result.getType()))) {
+    elements.push_back(compute(llvm::map_to_vector(
+        operands, [&](const Values &operand) { return operand[position]; })));
+    if (hasFailed)
+      return;
+  }
+  setElements(result, elements);
+}
+
+void Emitter::emit(IotaOp op) {
+  const RegisterLayout &layout = getLayout(op.getType());
+  Value first = getThreadOffset(layout, op.getDim());
+  Values elements;
+  for (int64_t reg : llvm::seq(layout.getNumRegisters()))
+    elements.push_back(
+        b.widen(b.add(first, locate(layout.registers, reg)[op.getDim()])));
+  setElements(op, elements);
+}
+
+void Emitter::emit(ColumnsOp op) {
+  const RegisterLayout &layout = getLayout(op.getType());
+  // With the thread's offset moved to the bound, the columns are constants.
+  Value first = getThreadOffset(layout, 1);
+  Values elements;
+  Values ends = getElementsAs(op.getEnd(), op.getType());
+  Values begins =
+      op.getBegin() ? getElementsAs(op.getBegin(), op.getType()) : Values();
+  for (int64_t reg : llvm::seq(layout.getNumRegisters())) {
+    int64_t column = locate(layout.registers, reg)[1];
+    Value inside =
+        b.compare(arith::CmpIPredicate::sgt, b.sub(ends[reg], first), column);
+    if (!begins.empty())
+      inside = b.both(inside, b.compare(arith::CmpIPredicate::sle,
+                                        b.sub(begins[reg], first), column));
+    elements.push_back(inside);
+  }
+  setElements(op, elements);
+}
+
+Value Emitter::shuffleXor(Value value, int64_t mask) {
+  if (value.getType().isInteger(64)) {
+    auto shuffleHalf = [&](Value bits) {
+      return b.widen(
+          shuffleXor(arith::TruncIOp::create(b, b.getI32Type(), bits), mask));
+    };
+    Value high = shuffleHalf(b.apply<arith::ShRUIOp>(value, 32));
+    return b.apply<arith::OrIOp>(b.apply<arith::ShLIOp>(high, 32),
+                                 shuffleHalf(value));
+  }
+  Value everyone = b.i32(-1), distance = b.i32(mask),
+        last = b.i32(warpThreads - 1);
+  return NVVM::ShflOp::create(b, value.getType(), everyone, value, distance,
+                              last, NVVM::ShflKind::bfly, nullptr);
+}
+
+void Emitter::emit(ReduceOp op) {
+  Type source = op.getSource().getType();
+  RegisterLayout narrow = op.getResultLayout();
+  auto join = [&](Value total, Value term) {
+    return total ? combine(b, b.getLoc(), op.getKind(), total, term) : term;
+  };
+  Values totals(narrow.getNumRegisters());
+  for (auto [target, element] :
+       llvm::zip(project(source, narrow), getElements(op.getSource())))
+    totals[target] = join(totals[target], element);
+  for (int64_t mask : getLayout(source).getButterfly(narrow))
+    for (Value &total : totals)
+      total = join(total, shuffleXor(total, mask));
+  setElements(op, totals);
+}
+
+} // namespace raddle::emit

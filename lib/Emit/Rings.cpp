@@ -1,0 +1,294 @@
+//===- Rings.cpp - Rings as mbarriers and TMA copies ----------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Each slot has a `full` barrier, which its loader arms with the bytes to
+// expect, and an `empty` one, on which each reading warp arrives. Use n of a
+// ring of depth d is phase n / d of both.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Emitter.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+using namespace raddle::pipe;
+using llvm::formatv;
+
+namespace raddle::emit {
+
+constexpr int64_t barrierBytes = 8;
+constexpr StringLiteral proxyFence = "fence.proxy.async.shared::cta;";
+
+static Value elect(PtxBuilder &b) {
+  return NVVM::ElectSyncOp::create(b, b.getI1Type(), Value());
+}
+
+static bool isScrubbed(RingOp ring) {
+  return llvm::any_of(ring->getUsers(), [](Operation *user) {
+    auto fill = dyn_cast<FillOp>(user);
+    return fill && llvm::any_of(fill.getOps<LoadOp>(),
+                                [](LoadOp load) { return load.getSuspect(); });
+  });
+}
+
+/// Places all slots and then all barriers, and returns the bytes they take.
+int64_t Emitter::allocateRings() {
+  int64_t used = 0;
+  auto take = [&](int64_t bytes) { return std::exchange(used, used + bytes); };
+  for (RingOp op : kernel.getOps<RingOp>()) {
+    Ring &ring = rings[op];
+    ring.depth = op.getDepth();
+    for (Type tile : op.getType().getTiles())
+      ring.slotBytes += cast<SharedType>(tile).getLayout().getFootprint();
+    ring.slots = take(ring.depth * ring.slotBytes);
+  }
+  for (RingOp op : kernel.getOps<RingOp>()) {
+    Ring &ring = rings[op];
+    ring.full = take(ring.depth * barrierBytes);
+    if (op.getReleases() > 0)
+      ring.empty = take(ring.depth * barrierBytes);
+    if (!isScrubbed(op))
+      continue;
+    ring.landed = take(barrierBytes);
+    ring.landedParity = LLVM::AllocaOp::create(
+        b, b.getType<LLVM::LLVMPointerType>(), b.getI32Type(), b.i32(1));
+    LLVM::StoreOp::create(b, b.i32(0), ring.landedParity);
+  }
+  return used;
+}
+
+void Emitter::initializeBarriers() {
+  if (rings.empty())
+    return;
+  auto initialize = [&](int64_t first, int64_t count, int64_t arrivals) {
+    for (int64_t slot : llvm::seq(count))
+      b.ptx(formatv("mbarrier.init.shared::cta.b64 [$0+{0}], {1};",
+                    first + slot * barrierBytes, arrivals),
+            sharedBase);
+  };
+  b.when(b.equal(thread, 0), [&] {
+    for (RingOp op : kernel.getOps<RingOp>()) {
+      const Ring &ring = rings.at(op);
+      initialize(ring.full, ring.depth, 1);
+      if (ring.empty != 0)
+        initialize(ring.empty, ring.depth, op.getReleases() * warpgroupWarps);
+      if (ring.landedParity)
+        initialize(ring.landed, 1, 1);
+    }
+    b.ptx(proxyFence);
+  });
+  NVVM::Barrier0Op::create(b);
+}
+
+Value Emitter::getBarrier(int64_t first, const Ring &ring, Value sequence) {
+  return b.add(
+      b.add(sharedBase, b.mul(b.rem(sequence, ring.depth), barrierBytes)),
+      first);
+}
+
+Value Emitter::getParity(const Ring &ring, Value sequence) {
+  return b.rem(b.div(sequence, ring.depth), 2);
+}
+
+Values Emitter::getTiles(Value ringValue, Value sequence) {
+  const Ring &ring = rings.at(ringValue);
+  Value slot = b.mul(b.rem(sequence, ring.depth),
+                     ring.slotBytes / SharedLayout::chunkBytes);
+  Values tiles;
+  int64_t offset = ring.slots;
+  for (Type tile : cast<RingType>(ringValue.getType()).getTiles()) {
+    tiles.push_back(b.add(slot, offset / SharedLayout::chunkBytes));
+    offset += cast<SharedType>(tile).getLayout().getFootprint();
+  }
+  return tiles;
+}
+
+Value Emitter::getAddress(Value tile) {
+  return b.add(sharedBase, b.mul(tile, SharedLayout::chunkBytes));
+}
+
+Value Emitter::swizzle(Value offset, const SharedLayout &layout) {
+  Value row = b.apply<arith::ShRUIOp>(offset, SharedLayout::swizzleShift);
+  return b.apply<arith::XOrIOp>(offset, b.both(row, layout.getSwizzleMask()));
+}
+
+/// The retry loop stays inside the text, so that LLVM sees a trip as one block
+/// and keeps its order.
+void Emitter::waitForPhase(Value barrier, Value parity) {
+  b.ptx("{\n\t.reg .pred done;\n"
+        "retry:\n"
+        "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
+        "\t@!done bra.uni retry;\n\t}",
+        {barrier, parity});
+}
+
+void Emitter::startCopies(ArrayRef<LoadOp> loads, ValueRange tiles,
+                          Value barrier) {
+  b.when(elect(b), [&] {
+    int64_t bytes = 0;
+    for (LoadOp load : loads)
+      bytes += load.getType().getBytes();
+    b.ptx(formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};",
+                  bytes),
+          barrier);
+    for (auto [op, tile] : llvm::zip(loads, tiles)) {
+      LoadOp load = op;
+      SharedLayout layout = load.getType().getLayout();
+      size_t rank = load.getOrigin().size();
+      for (int64_t slab : llvm::seq(layout.getNumSlabs())) {
+        // TMA lists the contiguous axis first.
+        Values origin = flatten(load.getOrigin());
+        std::ranges::reverse(origin);
+        origin[0] = b.add(origin[0], slab * layout.swizzle /
+                                         load.getType().getElementBytes());
+        Values operands = {
+            b.add(getAddress(tile), slab * layout.getSlabBytes()),
+            parameters.getTensorMap(load), barrier};
+        llvm::append_range(operands, origin);
+        b.ptx(formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global."
+                      "mbarrier::complete_tx::bytes [$0], [$1, {{{1}}], [$2];",
+                      rank, listOperands(3, rank)),
+              operands);
+      }
+    }
+  });
+}
+
+/// Zeroes the infinities and NaNs that no term keeps. They are rare, so the
+/// mask is only evaluated in a chunk that has one.
+void Emitter::scrub(LoadOp load, Value tile) {
+  constexpr int64_t chunk = SharedLayout::chunkBytes;
+  SharedType type = load.getType();
+  SharedLayout layout = type.getLayout();
+  Type i32 = b.getI32Type();
+  // An exponent of all ones carries into the sign when its lowest bit is added.
+  int64_t exponent = type.getElementType().isBF16() ? 0x7f80 : 0x7c00;
+  auto getCarries = [&](Value pair) {
+    return b.add(b.both(pair, exponent * 0x10001),
+                 (exponent & -exponent) * 0x10001);
+  };
+  auto hasCarry = [&](Value carries) {
+    return b.compare(arith::CmpIPredicate::ne,
+                     b.both(carries, static_cast<int32_t>(0x80008000)), 0);
+  };
+  auto scrubElement = [&](Value offset) {
+    Value address = b.add(getAddress(tile), offset);
+    Value bits = b.ptx("ld.shared.u16 $0, [$1];", address, i32).front();
+    b.when(hasCarry(getCarries(bits)), [&] {
+      Value linear = swizzle(offset, layout);
+      Value byte =
+          b.add(b.mul(b.div(linear, layout.getSlabBytes()), layout.swizzle),
+                b.rem(linear, layout.swizzle));
+      Block &kept = load.getKept().front();
+      spread(kept.getArguments(),
+             {b.rem(b.div(linear, layout.swizzle), layout.rows),
+              b.div(byte, type.getElementBytes())});
+      for (Operation &op : kept.without_terminator())
+        emitOp(&op);
+      b.ptx("@!$2 st.shared.u16 [$0], $1;",
+            {address, b.constant(b.getI16Type(), 0),
+             getScalar(kept.getTerminator()->getOperand(0))});
+    });
+  };
+  b.loop(b.mul(lane, chunk), type.getBytes(), warpThreads * chunk,
+         [&](Value start) {
+           Value carries = b.i32(0);
+           for (Value pair :
+                b.ptx("ld.shared.v4.b32 {$0, $1, $2, $3}, [$4];",
+                      b.add(getAddress(tile), start), {i32, i32, i32, i32}))
+             carries = b.apply<arith::OrIOp>(carries, getCarries(pair));
+           b.when(hasCarry(carries), [&] {
+             b.loop(b.i32(0), chunk, type.getElementBytes(),
+                    [&](Value byte) { scrubElement(b.add(start, byte)); });
+           });
+         });
+}
+
+void Emitter::fill(FillOp op) {
+  const Ring &ring = rings.at(op.getRing());
+  for (Operation &inner : op.getBody()->without_terminator())
+    if (!isa<LoadOp>(inner))
+      emitOp(&inner);
+  SmallVector<LoadOp> loads;
+  Value suspect = b.constant(b.getI1Type(), 0);
+  for (Value tile : op.getBody()->getTerminator()->getOperands()) {
+    loads.push_back(tile.getDefiningOp<LoadOp>());
+    if (Value flag = loads.back().getSuspect())
+      suspect = b.apply<arith::OrIOp>(suspect, getScalar(flag));
+  }
+
+  Value sequence = getScalar(op.getSequence());
+  Values tiles = getTiles(op.getRing(), sequence);
+  Value full = getBarrier(ring.full, ring, sequence);
+  // On a new barrier the phase before the first counts as complete.
+  if (ring.empty != 0)
+    waitForPhase(getBarrier(ring.empty, ring, sequence),
+                 b.apply<arith::XOrIOp>(getParity(ring, sequence), 1));
+  auto publishOnLanding = [&] { startCopies(loads, tiles, full); };
+  auto scrubAndPublish = [&] {
+    Value landed = b.add(sharedBase, ring.landed);
+    Value parity = LLVM::LoadOp::create(b, b.getI32Type(), ring.landedParity);
+    LLVM::StoreOp::create(b, b.apply<arith::XOrIOp>(parity, 1),
+                          ring.landedParity);
+    startCopies(loads, tiles, landed);
+    waitForPhase(landed, parity);
+    for (auto [load, tile] : llvm::zip(loads, tiles))
+      if (load.getSuspect())
+        scrub(load, tile);
+    b.ptx(proxyFence);
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
+    b.when(elect(b),
+           [&] { b.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", full); });
+  };
+  if (ring.landedParity)
+    b.when(suspect, scrubAndPublish, publishOnLanding);
+  else
+    publishOnLanding();
+}
+
+void Emitter::emit(FillOp op) {
+  // One warp loads. Others could fall a whole phase behind, and then hang.
+  if (op->getParentOfType<RoleOp>().getWarps() == 1)
+    return fill(op);
+  b.when(b.equal(b.rem(warp, warpgroupWarps), 0), [&] { fill(op); });
+}
+
+void Emitter::emit(WaitOp op) {
+  const Ring &ring = rings.at(op.getRing());
+  Value sequence = getScalar(op.getSequence());
+  waitForPhase(getBarrier(ring.full, ring, sequence),
+               getParity(ring, sequence));
+  for (auto [result, tile] :
+       llvm::zip(op.getTiles(), getTiles(op.getRing(), sequence)))
+    registers[result] = {tile};
+}
+
+void Emitter::emit(ReleaseOp op) {
+  const Ring &ring = rings.at(op.getRing());
+  // The next TMA write must follow every lane's reads, across the proxies.
+  if (op.getAfterRead()) {
+    b.ptx(proxyFence);
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
+  }
+  b.ptx("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
+        {getBarrier(ring.empty, ring, getScalar(op.getSequence())),
+         b.equal(lane, 0)});
+}
+
+void Emitter::emitTurn(StringRef instruction, int64_t turn, Value condition) {
+  // Barrier 0 is the whole block's. A turn joins two warpgroups.
+  std::string text =
+      formatv("{0} {1}, {2};", instruction, turn + 1, 2 * warpgroupThreads);
+  if (condition)
+    b.ptx("@$0 " + text, getScalar(condition));
+  else
+    b.ptx(text);
+}
+
+} // namespace raddle::emit

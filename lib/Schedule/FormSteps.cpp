@@ -1,0 +1,264 @@
+//===- FormSteps.cpp - Groups a loop's operations into steps --------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Tile/TileOps.h"
+#include "raddle/Schedule/Passes.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace raddle::tile;
+
+namespace raddle {
+
+#define GEN_PASS_DEF_FORMSTEPSPASS
+#include "raddle/Schedule/Passes.h.inc"
+
+namespace {
+
+SetVector<Value> getInputs(Operation *op) {
+  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+struct Group {
+  int64_t subtile = 0;
+  /// Every input comes from a group of less depth.
+  int depth = 0;
+  StringRef kind;
+  SmallVector<Operation *> ops;
+  SetVector<Value> exported;
+};
+
+/// Sorts one sub-tile's operations into groups.
+class Grouping {
+public:
+  Grouping(LoopOp loop, int64_t subtile, ValueRange yielded)
+      : loop(loop), subtile(subtile) {
+    SetVector<Operation *> slice;
+    auto reach = [&](Value value) {
+      Operation *op = value.getDefiningOp();
+      if (op && op->getParentOp() == loop && !isa<LoadOp>(op))
+        slice.insert(op);
+    };
+    llvm::for_each(yielded, reach);
+    for (size_t next = 0; next < slice.size(); ++next)
+      llvm::for_each(getInputs(slice[next]), reach);
+    for (Operation *op : slice)
+      if (auto product = dyn_cast<ProductOp>(op))
+        for (Value operand :
+             {Value(product.getLhs()), Value(product.getAccumulator())})
+          if (operand && slice.contains(operand.getDefiningOp()))
+            feeders.insert(operand.getDefiningOp());
+
+    for (Operation &op : *loop.getBody())
+      if (slice.contains(&op))
+        place(&op);
+    for (Value value : yielded)
+      use(value, nullptr);
+  }
+
+  std::deque<Group> groups;
+
+private:
+  bool standsAlone(Operation *op) const {
+    return isa<ProductOp>(op) || feeders.contains(op);
+  }
+
+  /// A broadcast costs nothing, so its users repeat it.
+  Value skipBroadcasts(Value value) const {
+    while (auto broadcast = value.getDefiningOp<BroadcastOp>()) {
+      if (groupOf.contains(broadcast) || broadcast->getParentOp() != loop)
+        break;
+      value = broadcast.getSource();
+    }
+    return value;
+  }
+
+  void use(Value value, Group *user) {
+    value = skipBroadcasts(value);
+    if (Group *owner = groupOf.lookup(value.getDefiningOp());
+        owner && owner != user)
+      owner->exported.insert(value);
+  }
+
+  void place(Operation *op) {
+    bool alone = standsAlone(op), anchored = alone || isa<ReadOp>(op);
+    if (isa<BroadcastOp>(op) && !alone)
+      return;
+    int depth = 0;
+    for (Value input : getInputs(op)) {
+      Value source = skipBroadcasts(input);
+      anchored |= loop.getVariable(source) != source;
+      Group *owner = groupOf.lookup(source.getDefiningOp());
+      if (!owner)
+        continue;
+      anchored = true;
+      bool spreads = getShape(source.getType())[1] == 1 &&
+                     getShape(input.getType())[1] >= productDepth;
+      bool cuts = alone || spreads || standsAlone(source.getDefiningOp());
+      depth = std::max(depth, owner->depth + (cuts ? 1 : 0));
+    }
+    if (!anchored)
+      return;
+
+    Group *group = alone ? nullptr : atDepth.lookup(depth);
+    if (!group) {
+      StringRef kind = isa<ProductOp>(op) ? "product"
+                       : alone            ? "operand"
+                                          : "compute";
+      group = &groups.emplace_back(Group{subtile, depth, kind});
+      if (!alone)
+        atDepth[depth] = group;
+    }
+    for (Value input : getInputs(op))
+      use(input, group);
+    group->ops.push_back(op);
+    groupOf[op] = group;
+  }
+
+  LoopOp loop;
+  int64_t subtile;
+  DenseSet<Operation *> feeders;
+  DenseMap<Operation *, Group *> groupOf;
+  DenseMap<int, Group *> atDepth;
+};
+
+/// Rebuilds a loop's body as steps, after its present operations.
+class StepWriter {
+public:
+  explicit StepWriter(LoopOp loop)
+      : loop(loop), builder(loop.getBody()->getTerminator()) {}
+
+  void run() {
+    SmallVector<Operation *> originals(
+        llvm::make_pointer_range(loop.getBody()->without_terminator()));
+    int64_t subtiles = loop->getParentOfType<KernelOp>().getNumSubtiles();
+    size_t states = loop.getNumResults() / subtiles;
+    std::deque<Grouping> groupings;
+    for (int64_t subtile = 0; subtile < subtiles; ++subtile)
+      groupings.emplace_back(loop, subtile,
+                             loop.getYielded().slice(subtile * states, states));
+    writeLoads(groupings);
+    for (auto [subtile, grouping] : llvm::enumerate(groupings))
+      writeSubtile(static_cast<int64_t>(subtile), grouping,
+                   loop.getBody()->getTerminator()->getOpOperands().slice(
+                       subtile * states, states));
+    for (Operation *op : llvm::reverse(originals))
+      op->erase();
+  }
+
+private:
+  /// Makes a step that computes `results`, given what `written` has already.
+  StepOp write(StringRef kind, std::optional<int64_t> subtile,
+               ArrayRef<Value> results, IRMapping &written) {
+    std::string label = (kind + Twine(counts[kind]++)).str();
+    if (subtile)
+      label += "." + std::to_string(*subtile);
+    auto step = StepOp::create(
+        builder, results.front().getLoc(), ValueRange(results).getTypes(),
+        label, subtile ? builder.getI64IntegerAttr(*subtile) : nullptr, nullptr,
+        nullptr, nullptr, nullptr);
+    auto inner = OpBuilder::atBlockEnd(&step.getRegion().emplaceBlock());
+    IRMapping local = written;
+    YieldOp::create(inner, step.getLoc(),
+                    llvm::map_to_vector(results, [&](Value result) {
+                      return materialize(result, inner, local);
+                    }));
+    return step;
+  }
+
+  Value materialize(Value value, OpBuilder &inner, IRMapping &local) {
+    Operation *op = value.getDefiningOp();
+    if (!local.contains(value) && op && op->getParentOp() == loop) {
+      for (Value input : getInputs(op))
+        materialize(input, inner, local);
+      inner.clone(*op, local);
+    }
+    return local.lookupOrDefault(value);
+  }
+
+  void writeLoads(const std::deque<Grouping> &groupings) {
+    llvm::MapVector<Value, SmallVector<const Group *>> readers;
+    for (const Grouping &grouping : groupings)
+      for (const Group &group : grouping.groups)
+        for (Operation *op : group.ops)
+          for (Value operand : op->getOperands())
+            if (auto load = operand.getDefiningOp<LoadOp>();
+                load && load->getParentOp() == loop)
+              readers[operand].push_back(&group);
+    for (auto &[first, groups] : readers) {
+      if (loaded.contains(first))
+        continue;
+      SmallVector<Value> bundle;
+      for (auto &[other, theirs] : readers)
+        if (theirs == groups)
+          bundle.push_back(other);
+      loaded.map(bundle,
+                 write("load", std::nullopt, bundle, loaded).getResults());
+    }
+  }
+
+  void writeSubtile(int64_t subtile, Grouping &grouping,
+                    MutableArrayRef<OpOperand> yields) {
+    counts.clear();
+    IRMapping written = loaded;
+    SmallVector<Group *> order(llvm::make_pointer_range(grouping.groups));
+    llvm::stable_sort(order,
+                      [](Group *a, Group *b) { return a->depth < b->depth; });
+    SmallVector<StepOp> steps;
+    for (Group *group : order) {
+      ArrayRef<Value> results = group->exported.getArrayRef();
+      steps.push_back(write(group->kind, subtile, results, written));
+      written.map(results, steps.back().getResults());
+    }
+    DenseSet<Value> taken;
+    for (OpOperand &yield : yields) {
+      Value next = written.lookupOrNull(yield.get());
+      if (!next || !taken.insert(next).second) {
+        steps.push_back(write("compute", subtile, yield.get(), written));
+        next = steps.back().getResult(0);
+      }
+      yield.set(next);
+    }
+
+    // A state's next value takes its registers, so later readers need a copy.
+    OpBuilder::InsertionGuard guard(builder);
+    for (OpOperand &yield : yields) {
+      Value state = loop.getStates()[yield.getOperandNumber()];
+      auto isLate = [&](OpOperand &use) {
+        auto reader = use.getOwner()->getParentOfType<StepOp>();
+        return reader && yield.get().getDefiningOp()->isBeforeInBlock(reader);
+      };
+      if (llvm::none_of(state.getUses(), isLate))
+        continue;
+      builder.setInsertionPoint(steps.front());
+      state.replaceUsesWithIf(
+          write("copy", subtile, state, written).getResult(0), isLate);
+    }
+  }
+
+  LoopOp loop;
+  OpBuilder builder;
+  IRMapping loaded;
+  llvm::StringMap<int> counts;
+};
+
+struct FormStepsPass : impl::FormStepsPassBase<FormStepsPass> {
+  void runOnOperation() override {
+    getOperation()->walk([](LoopOp loop) {
+      if (loop.getOps<StepOp>().empty())
+        StepWriter(loop).run();
+    });
+  }
+};
+
+} // namespace
+} // namespace raddle

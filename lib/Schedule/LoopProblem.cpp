@@ -1,0 +1,182 @@
+//===- LoopProblem.cpp - A loop's steps as a scheduling problem -----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LoopProblem.h"
+#include "raddle/Tile/Cost.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+using raddle::solver::Cycles;
+
+namespace raddle {
+
+static Cycles roundUp(double cycles) {
+  // Serial loops inside a step can be long; the cap keeps sums within an int.
+  return static_cast<Cycles>(std::ceil(std::min(cycles, 1e7)));
+}
+
+LoopProblem::LoopProblem(LoopOp loop, const Machine &machine)
+    : loop(loop), machine(machine), steps(loop.getOps<StepOp>()) {
+  auto kernel = loop->getParentOfType<KernelOp>();
+  problem.clusters.resize(kernel.getNumSubtiles());
+  problem.sharedBytes = getRingCapacity(kernel, machine);
+  problem.maxRingDepth = static_cast<int>(machine.maxRingDepth);
+  problem.handoff = machine.latencies.handoff;
+  for (int wide = 1; wide <= machine.roles.maxWide; ++wide)
+    for (int64_t narrow : {int64_t{0}, machine.roles.maxNarrow})
+      problem.teams.push_back({wide, static_cast<int>(narrow),
+                               machine.getWideRegisters(wide, narrow > 0) -
+                                   machine.roles.reservedRegisters});
+
+  for (StepOp step : steps)
+    addOperations(step);
+  for (StepOp step : steps)
+    step.isLoad() ? addRing(step) : addValues(step);
+  addResidents();
+}
+
+int LoopProblem::getLast(StepOp step) {
+  return numbers.at(step) + (step.getProduct() ? 1 : 0);
+}
+
+void LoopProblem::addOperations(StepOp step) {
+  Cost cost = estimateCost(*step.getBody(), machine);
+  Cycles synchronize = machine.issueCycles.synchronize;
+  Cycles perSource =
+      synchronize * static_cast<Cycles>(step.getSources().size());
+  solver::Operation op = {.name = step.getLabel().str()};
+  for (unsigned unit = 0; unit < numUnits; ++unit)
+    if (cost.demand[unit] > 0)
+      op.demand[getUnitName(static_cast<Unit>(unit)).str()] =
+          roundUp(cost.demand[unit]);
+  int number = numbers[step] = static_cast<int>(problem.operations.size());
+
+  if (step.isLoad()) {
+    op.cluster = static_cast<int>(problem.clusters.size());
+    op.issue = roundUp(cost.stall + cost[Unit::Issue]) + 2 * synchronize;
+    problem.clusters.push_back({.wide = false});
+    problem.operations.push_back(op);
+    return;
+  }
+
+  op.cluster = static_cast<int>(step.getSubtile().value_or(0));
+  Unit busiest = cost.getBusiestUnit();
+  if (step.getProduct()) {
+    op.issue = roundUp(cost[Unit::Issue]) + synchronize + perSource;
+    op.unit = getUnitName(Unit::Tensor);
+    op.hold = roundUp(cost[busiest]);
+    problem.operations.push_back(op);
+    problem.operations.push_back({.name = "wait " + op.name,
+                                  .cluster = op.cluster,
+                                  .issue = synchronize + perSource});
+    problem.flights.push_back({number, number + 1,
+                               op.hold + machine.latencies.product,
+                               step.isChained()});
+    return;
+  }
+
+  op.synchronous = true;
+  op.issue = std::max<Cycles>(roundUp(cost.getDuration()) + 2 * perSource, 1);
+  // Roles interleave on a unit that they use lightly, and queue for one that
+  // bounds the step.
+  if (busiest != Unit::Issue && 2 * cost[busiest] >= cost.getDuration() &&
+      cost[busiest] > 0) {
+    op.unit = getUnitName(busiest);
+    op.hold = roundUp(cost[busiest]);
+  }
+  problem.operations.push_back(op);
+}
+
+void LoopProblem::addRing(StepOp load) {
+  solver::Ring ring = {.writer = numbers.at(load)};
+  for (Type tile : load.getResultTypes())
+    ring.slotBytes += cast<SharedType>(tile).getLayout().getFootprint();
+  const solver::Operation &writer = problem.operations[ring.writer];
+  Cycles transfer =
+      writer.issue + writer.demand.at(getUnitName(Unit::Shared).str());
+  ring.minLatency = machine.latencies.loadMin + transfer;
+  ring.maxLatency = machine.latencies.loadMax + transfer;
+  for (StepOp step : steps)
+    if (step.getSources().contains(load)) {
+      ring.readers.push_back(numbers.at(step));
+      ring.releasers.push_back(getLast(step));
+    }
+  problem.rings.push_back(ring);
+}
+
+void LoopProblem::addValues(StepOp step) {
+  int definition = numbers.at(step), last = getLast(step);
+  for (Value result : step.getResults()) {
+    solver::Value value = {.definition = definition,
+                           .registers = countRegisters(result.getType())};
+    if (last != definition && !step.isChained())
+      value.uses.push_back({last, 0});
+    for (StepOp user : steps)
+      for (Value input : user.getInputs()) {
+        if (loop.getVariable(input) != result)
+          continue;
+        int distance = input == result ? 0 : 1;
+        value.uses.push_back({numbers.at(user), distance});
+        // The tensor cores read a factor's registers until they are waited for.
+        if (ProductOp product = user.getProduct();
+            product && product.getLhs() == input)
+          value.uses.push_back({getLast(user), distance});
+        if (last != definition && user != step)
+          problem.dependences.push_back({last, numbers.at(user),
+                                         problem.operations[last].issue,
+                                         distance});
+      }
+    problem.values.push_back(value);
+  }
+}
+
+void LoopProblem::addResidents() {
+  DenseSet<std::pair<int64_t, Value>> seen;
+  for (StepOp step : steps)
+    for (Value input : step.getInputs())
+      if (std::optional<int64_t> subtile = step.getSubtile();
+          subtile && isRegisterTile(input.getType()) &&
+          input.getParentBlock() != loop.getBody() &&
+          !input.getDefiningOp<BroadcastOp>() &&
+          seen.insert({*subtile, input}).second)
+        problem.clusters[*subtile].residentRegisters +=
+            countRegisters(input.getType());
+}
+
+void LoopProblem::write(const solver::Schedule &schedule) {
+  loop.setIi(schedule.ii);
+  auto depth = schedule.depths.begin();
+  for (StepOp step : steps) {
+    int number = numbers.at(step);
+    step.setStart(schedule.starts[number]);
+    step.setRole(schedule.roles[problem.operations[number].cluster]);
+    if (step.getProduct())
+      step.setRetire(schedule.starts[number + 1]);
+    if (step.isLoad())
+      step.setDepth(*depth++);
+  }
+}
+
+FailureOr<solver::Schedule> LoopProblem::read() {
+  solver::Schedule schedule = {.ii = loop.getIi().value_or(0)};
+  schedule.roles.assign(problem.clusters.size(), -1);
+  for (StepOp step : steps) {
+    if (failed(step.verifyScheduled()))
+      return failure();
+    int &role = schedule.roles[problem.operations[numbers.at(step)].cluster];
+    if (role >= 0 && role != step.getRole())
+      return step.emitOpError("is not in the role of its sub-tile");
+    role = static_cast<int>(step.getRoleAttr().getInt());
+    schedule.starts.push_back(step.getStartAttr().getInt());
+    if (step.getProduct())
+      schedule.starts.push_back(step.getRetireAttr().getInt());
+    if (step.isLoad())
+      schedule.depths.push_back(static_cast<int>(step.getDepthAttr().getInt()));
+  }
+  return schedule;
+}
+
+} // namespace raddle

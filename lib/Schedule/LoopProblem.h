@@ -1,0 +1,51 @@
+//===- LoopProblem.h - A loop's steps as a scheduling problem ---*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_SCHEDULE_LOOPPROBLEM_H
+#define RADDLE_SCHEDULE_LOOPPROBLEM_H
+
+#include "Tile/TileOps.h"
+#include "raddle/Machine/Machine.h"
+#include "raddle/Solver/Solver.h"
+
+namespace raddle {
+
+/// Poses a loop's problem, and moves schedules to and from its attributes. A
+/// step is one operation, and a product is followed by a second, its wait.
+class LoopProblem {
+public:
+  /// The loop must pass `verifySteps`.
+  LoopProblem(tile::LoopOp loop, const Machine &machine);
+
+  const solver::Problem &get() const { return problem; }
+
+  void write(const solver::Schedule &schedule);
+  mlir::FailureOr<solver::Schedule> read();
+
+private:
+  void addOperations(tile::StepOp step);
+  void addRing(tile::StepOp load);
+  void addValues(tile::StepOp step);
+  void addResidents();
+  /// The operation after which the step no longer reads its inputs.
+  int getLast(tile::StepOp step);
+
+  tile::LoopOp loop;
+  const Machine &machine;
+  solver::Problem problem;
+  llvm::SmallVector<tile::StepOp> steps;
+  llvm::DenseMap<mlir::Operation *, int> numbers;
+};
+
+/// The report's entry for a solved loop.
+mlir::DictionaryAttr describeSchedule(const solver::Problem &problem,
+                                      const solver::Solution &solution,
+                                      llvm::ArrayRef<int64_t> registers,
+                                      double seconds, mlir::Builder builder);
+
+} // namespace raddle
+
+#endif // RADDLE_SCHEDULE_LOOPPROBLEM_H

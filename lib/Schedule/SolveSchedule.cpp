@@ -1,0 +1,136 @@
+//===- SolveSchedule.cpp - Schedules kernels and keeps the fastest --------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LoopProblem.h"
+#include "raddle/Schedule/Passes.h"
+
+#include <chrono>
+
+using namespace mlir;
+using namespace raddle::tile;
+
+namespace raddle {
+
+#define GEN_PASS_DEF_SOLVESCHEDULEPASS
+#include "raddle/Schedule/Passes.h.inc"
+
+namespace {
+
+/// The kernel's predicted cycles if its loop runs at `ii`.
+double predictCycles(KernelOp kernel, solver::Cycles ii) {
+  auto get = [](FloatAttr attr) { return attr ? attr.getValueAsDouble() : 0; };
+  double excess = static_cast<double>(ii) - get(kernel.getIntervalAttr());
+  return get(kernel.getCyclesAttr()) +
+         get(kernel.getTripsAttr()) * std::max(excess, 0.0);
+}
+
+/// Gives each store the role of its sub-tile, and each role its registers.
+/// `roles` lists the sub-tiles' roles, and then those of the loads.
+void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &machine) {
+  for (StoreOp store : kernel.getOps<StoreOp>())
+    store.setRole(roles[store.getSubtile()]);
+  int wide = 1 + *llvm::max_element(roles.take_front(kernel.getNumSubtiles()));
+  int all = 1 + *llvm::max_element(roles);
+  SmallVector<int64_t> registers(wide,
+                                 machine.getWideRegisters(wide, all > wide));
+  registers.resize(all, machine.getNarrowRegisters(wide));
+  kernel.setRegisters(registers);
+}
+
+class SolveSchedulePass
+    : public impl::SolveSchedulePassBase<SolveSchedulePass> {
+public:
+  using Base::Base;
+
+  void runOnOperation() override {
+    llvm::Expected<Machine> machine = Machine::load(target, machineFile);
+    if (!machine) {
+      emitError(UnknownLoc::get(&getContext()), toString(machine.takeError()));
+      return signalPassFailure();
+    }
+    llvm::MapVector<StringRef, SmallVector<KernelOp>> alternatives;
+    for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
+      if (kernel.getLoop() && failed(kernel.getLoop().verifySteps()))
+        return signalPassFailure();
+      alternatives[kernel.getFunction()].push_back(kernel);
+    }
+    for (auto &[function, kernels] : alternatives)
+      if (failed(keepFastest(kernels, *machine)))
+        return signalPassFailure();
+  }
+
+private:
+  struct Choice {
+    KernelOp kernel;
+    double cycles = HUGE_VAL;
+    solver::Solution solution;
+  };
+
+  /// Makes `kernel` the choice if it is faster.
+  void consider(KernelOp kernel, Choice &best, const Machine &machine) {
+    if (!kernel.getLoop()) {
+      if (predictCycles(kernel, 0) < best.cycles)
+        best = {kernel, predictCycles(kernel, 0)};
+      return;
+    }
+    LoopProblem posed(kernel.getLoop(), machine);
+    const solver::Problem &problem = posed.get();
+    if (predictCycles(kernel, solver::computeLowerBound(problem).ii) >=
+        best.cycles)
+      return;
+    if (printProblems)
+      llvm::errs() << problem.print() << "\n";
+    std::optional<solver::Solution> solution =
+        anySchedule >= 0 ? solver::pickAnySchedule(problem, anySchedule, effort)
+                         : solver::minimizeInterval(problem, effort);
+    if (solution && predictCycles(kernel, solution->schedule.ii) < best.cycles)
+      best = {kernel, predictCycles(kernel, solution->schedule.ii), *solution};
+  }
+
+  LogicalResult keepFastest(ArrayRef<KernelOp> kernels,
+                            const Machine &machine) {
+    auto began = std::chrono::steady_clock::now();
+    Choice best;
+    for (KernelOp kernel : kernels)
+      if (anySchedule < 0 || !best.kernel)
+        consider(kernel, best, machine);
+    KernelOp kernel = best.kernel, first = kernels.front();
+    if (!kernel)
+      return emitError(first.getLoc())
+             << "found no schedule that fits the registers and shared memory "
+                "of the "
+             << machine.name;
+
+    Builder builder(kernel);
+    SmallVector<Attribute> reports;
+    if (kernel.getLoop()) {
+      LoopProblem posed(kernel.getLoop(), machine);
+      if (anySchedule < 0)
+        solver::addSlack(posed.get(), best.solution, effort);
+      posed.write(best.solution.schedule);
+      assignRoles(kernel, best.solution.schedule.roles, machine);
+      std::chrono::duration<double> spent =
+          std::chrono::steady_clock::now() - began;
+      reports.push_back(describeSchedule(posed.get(), best.solution,
+                                         kernel.getRegistersAttr(),
+                                         spent.count(), builder));
+    } else {
+      assignRoles(
+          kernel,
+          to_vector(llvm::seq(static_cast<int>(kernel.getNumSubtiles()))),
+          machine);
+    }
+    kernel.addToReport("schedules", builder.getArrayAttr(reports));
+    kernel.setSymNameAttr(first.getSymNameAttr());
+    for (KernelOp other : kernels)
+      if (other != kernel)
+        other.erase();
+    return success();
+  }
+};
+
+} // namespace
+} // namespace raddle

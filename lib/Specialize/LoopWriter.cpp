@@ -1,0 +1,300 @@
+//===- LoopWriter.cpp - Writes one role's software pipeline ---------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "LoopWriter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+using arith::CmpIPredicate;
+
+namespace raddle::pipe {
+
+Value issueProduct(OpBuilder &builder, ProductOp product,
+                   const IRMapping &mapping) {
+  Value accumulator = product.getAccumulator();
+  return IssueOp::create(builder, product.getLoc(), product.getType(),
+                         mapping.lookup(product.getLhs()),
+                         mapping.lookup(Value(product.getRhs())),
+                         accumulator ? mapping.lookup(accumulator) : nullptr,
+                         product.getFirstRow(), product.getLhsTransposed(),
+                         product.getRhsTransposed());
+}
+
+LoopWriter::LoopWriter(LoopOp loop, const Timetable &table, const Rings &rings,
+                       IRMapping &outer, ImplicitLocOpBuilder &builder)
+    : loop(loop), table(table), rings(rings), outer(outer), b(builder) {}
+
+Value LoopWriter::constant(int64_t value) {
+  return arith::ConstantIntOp::create(b, value, 32);
+}
+
+Value LoopWriter::plus(Value value, int64_t offset) {
+  return b.createOrFold<arith::AddIOp>(value, constant(offset));
+}
+
+Value LoopWriter::isWithin(const Trip &trip, Window window) {
+  Value condition;
+  auto require = [&](CmpIPredicate predicate, Value bound) {
+    Value holds = b.createOrFold<arith::CmpIOp>(predicate, trip.number, bound);
+    condition = condition ? arith::AndIOp::create(b, condition, holds) : holds;
+  };
+  if (trip.known.first < window.first)
+    require(CmpIPredicate::sge, constant(window.first));
+  if (trip.known.skipped < window.skipped)
+    require(CmpIPredicate::slt, plus(trips, -window.skipped));
+  return condition;
+}
+
+void LoopWriter::write(int64_t minTrips) {
+  trips = b.createOrFold<arith::MaxSIOp>(outer.lookup(Value(loop.getTrips())),
+                                         constant(minTrips));
+  for (auto [init, next] : llvm::zip(loop.getInits(), loop.getYielded()))
+    if (llvm::is_contained(
+            llvm::map_range(table.actions, std::mem_fn(&Action::step)),
+            next.getDefiningOp<StepOp>()))
+      variables[next] = outer.lookup(init);
+
+  for (int64_t pass = 0; pass < table.lastStage; ++pass)
+    for (const Action &action : table.actions)
+      if (int64_t trip = pass - action.stage; trip >= 0)
+        writeAction(action, {constant(trip), {trip, minTrips - 1 - trip}}, pass,
+                    /*interior=*/false);
+  drain();
+  writeSteadyLoops();
+  for (int64_t pass = table.firstStage; pass < table.lastStage; ++pass)
+    for (const Action &action : table.actions)
+      if (int64_t back = action.stage - pass; back > 0)
+        writeAction(action, {plus(trips, -back), {minTrips - back, back - 1}},
+                    pass, /*interior=*/false);
+
+  for (auto [result, next] : llvm::zip(loop.getResults(), loop.getYielded()))
+    if (variables.contains(next))
+      outer.map(result, variables.at(next));
+}
+
+/// The passes on which all stages run, with a loop of their own for those on
+/// which every masked step is in the interior.
+void LoopWriter::writeSteadyLoops() {
+  Value begin = constant(table.lastStage), end = plus(trips, table.firstStage);
+  SmallVector<int64_t> maskedStages;
+  for (Action action : table.actions)
+    if (!action.step.getOps<MaskOp>().empty())
+      maskedStages.push_back(action.stage);
+  if (maskedStages.empty())
+    return writeLoop(begin, end, /*interior=*/false);
+
+  auto [least, most] = std::ranges::minmax(maskedStages);
+  auto clamp = [&](Value trip, int64_t stage) -> Value {
+    Value pass = plus(outer.lookup(trip), stage);
+    return arith::MinSIOp::create(b, arith::MaxSIOp::create(b, pass, begin),
+                                  end);
+  };
+  if (!matchPattern(loop.getInteriorBegin(), m_Zero())) {
+    Value interiorBegin = clamp(loop.getInteriorBegin(), most);
+    writeLoop(begin, interiorBegin, /*interior=*/false);
+    begin = interiorBegin;
+  }
+  Value interiorEnd = clamp(loop.getInteriorEnd(), least);
+  writeLoop(begin, interiorEnd, /*interior=*/true);
+  writeLoop(interiorEnd, end, /*interior=*/false);
+}
+
+SmallVector<Value> LoopWriter::findCarriedVariables() {
+  SetVector<Value> carried;
+  DenseSet<Value> written;
+  for (Action action : table.actions) {
+    SetVector<Value> reads = action.step.getInputs();
+    if (action.isRetire) {
+      reads.clear();
+      reads.insert_range(ArrayRef<Value>{action.step.getResult(0),
+                                         action.step.getProduct().getLhs()});
+    }
+    for (Value read : reads)
+      if (Value variable = loop.getVariable(read);
+          variables.contains(variable) && !written.contains(variable))
+        carried.insert(variable);
+    written.insert_range(action.step.getResults());
+  }
+  for (Value next : loop.getYielded())
+    if (variables.contains(next))
+      carried.insert(next);
+  return carried.takeVector();
+}
+
+/// The test is at the bottom, and nothing is in flight where paths join: ptxas
+/// serialises all products if a path that skips the loop meets one in flight.
+void LoopWriter::writeLoop(Value begin, Value end, bool interior) {
+  SmallVector<Value> carried = findCarriedVariables();
+  auto current = [&] {
+    return llvm::map_to_vector(carried,
+                               [&](Value v) { return variables.at(v); });
+  };
+  auto assign = [&](ValueRange values) {
+    for (auto [variable, value] : llvm::zip_equal(carried, values))
+      variables[variable] = value;
+  };
+  auto less = [&](Value pass) -> Value {
+    return arith::CmpIOp::create(b, CmpIPredicate::slt, pass, end);
+  };
+
+  SmallVector<Value> entry = current();
+  auto guard = scf::IfOp::create(b, ValueRange(entry).getTypes(), less(begin),
+                                 /*addThenBlock=*/true, /*addElseBlock=*/true);
+  b.setInsertionPointToStart(guard.elseBlock());
+  scf::YieldOp::create(b, entry);
+
+  b.setInsertionPointToStart(guard.thenBlock());
+  entry.insert(entry.begin(), begin);
+  auto passes = scf::WhileOp::create(b, ValueRange(entry).getTypes(), entry,
+                                     nullptr, nullptr);
+  b.setInsertionPointToStart(passes.getBeforeBody());
+  assign(passes.getBeforeArguments().drop_front());
+  writeSteadyPass(passes.getBeforeArguments().front(), interior);
+  SmallVector<Value> next = current();
+  next.insert(next.begin(), plus(passes.getBeforeArguments().front(), 1));
+  scf::ConditionOp::create(b, less(next.front()), next);
+  b.setInsertionPointToStart(passes.getAfterBody());
+  scf::YieldOp::create(b, passes.getAfterArguments());
+
+  b.setInsertionPointAfter(passes);
+  assign(passes.getResults().drop_front());
+  drain();
+  scf::YieldOp::create(b, current());
+  b.setInsertionPointAfter(guard);
+  assign(guard.getResults());
+}
+
+void LoopWriter::writeSteadyPass(Value pass, bool interior) {
+  // A wait can be for a product of up to two passes before.
+  for (int64_t earlier : {-2, -1})
+    for (Action action : table.actions)
+      if (action.step.getProduct() && !action.isRetire)
+        issued.push_back({action.step, earlier});
+  for (const Action &action : table.actions)
+    writeAction(
+        action,
+        {plus(pass, -action.stage),
+         {table.lastStage - action.stage, action.stage - table.firstStage}},
+        0, interior);
+}
+
+void LoopWriter::writeAction(Action action, const Trip &trip, int64_t pass,
+                             bool interior) {
+  StepOp step = action.step;
+  b.setLoc(step.getLoc());
+  if (step.isLoad())
+    return writeLoad(step, trip);
+  if (action.isRetire)
+    writeRetire(action, pass);
+  else
+    writeStep(action, trip, interior);
+
+  if (step.getProduct() && !action.isRetire) {
+    issued.push_back({step, pass});
+    pending.insert(step);
+    return;
+  }
+  for (StepOp source : step.getSources())
+    ReleaseOp::create(b, rings.at(source), trip.number, !action.isRetire);
+}
+
+IRMapping LoopWriter::mapInputs(StepOp step, Value trip) {
+  IRMapping mapping;
+  for (Value input : step.getInputs())
+    if (Value value = variables.lookup(loop.getVariable(input)))
+      mapping.map(input, value);
+    else if (outer.contains(input))
+      mapping.map(input, outer.lookup(input));
+  mapping.map(Value(loop.getTrip()), trip);
+  return mapping;
+}
+
+void LoopWriter::writeLoad(StepOp step, const Trip &trip) {
+  OpBuilder::InsertionGuard guard(b);
+  if (Value exists = isWithin(trip, {}))
+    b.setInsertionPointToStart(scf::IfOp::create(b, exists, false).thenBlock());
+  auto fill = FillOp::create(b, rings.at(step), trip.number);
+  IRMapping mapping = mapInputs(step, trip.number);
+  step.getRegion().cloneInto(&fill.getRegion(), mapping);
+}
+
+void LoopWriter::writeStep(Action action, const Trip &trip, bool interior) {
+  StepOp step = action.step;
+  IRMapping mapping = mapInputs(step, trip.number);
+  for (StepOp source : step.getSources())
+    mapping.map(source.getResults(),
+                WaitOp::create(b, source.getResultTypes(), rings.at(source),
+                               trip.number)
+                    .getResults());
+  if (action.take)
+    TakeTurnOp::create(b, action.take->number,
+                       isWithin(trip, action.take->window));
+
+  for (Operation &op : step.getBody()->without_terminator()) {
+    if (auto product = dyn_cast<ProductOp>(op)) {
+      mapping.map(Value(product), issueProduct(b, product, mapping));
+    } else if (auto mask = dyn_cast<MaskOp>(op); mask && interior) {
+      mapping.map(Value(mask), mapping.lookup(Value(mask.getValue())));
+    } else {
+      b.clone(op, mapping);
+    }
+  }
+  if (action.pass)
+    PassTurnOp::create(b, action.pass->number,
+                       isWithin(trip, action.pass->window));
+  for (auto [variable, value] : llvm::zip(
+           step.getResults(), step.getBody()->getTerminator()->getOperands()))
+    variables[variable] = mapping.lookup(value);
+}
+
+void LoopWriter::writeRetire(Action action, int64_t pass) {
+  StepOp step = action.step;
+  const Action *issue = llvm::find_if(table.actions, [&](const Action &other) {
+    return other.step == step && !other.isRetire;
+  });
+  Issued *entry = llvm::find_if(issued, [&](const Issued &other) {
+    return other.step == step &&
+           other.pass == pass - action.stage + issue->stage;
+  });
+  if (entry == issued.end())
+    return; // It was drained.
+
+  // If the product has been issued again, its result is still in flight.
+  ArrayRef<Issued> newer(entry + 1, issued.end());
+  bool isNewest = !llvm::is_contained(
+      llvm::map_range(newer, std::mem_fn(&Issued::step)), step);
+  SmallVector<Value> products, factors;
+  if (isNewest)
+    products.push_back(variables.at(step.getResult(0)));
+  if (Value lhs =
+          variables.lookup(loop.getVariable(step.getProduct().getLhs())))
+    factors.push_back(lhs);
+  auto retire = RetireOp::create(b, ValueRange(products).getTypes(),
+                                 std::ssize(newer), products, factors);
+  if (isNewest) {
+    variables[step.getResult(0)] = retire.getResult(0);
+    pending.remove(step);
+  }
+}
+
+void LoopWriter::drain() {
+  issued.clear();
+  if (pending.empty())
+    return;
+  SmallVector<Value> products = llvm::map_to_vector(
+      pending, [&](StepOp step) { return variables.at(step.getResult(0)); });
+  auto retire = RetireOp::create(b, ValueRange(products).getTypes(), 0,
+                                 products, ValueRange());
+  for (auto [step, value] :
+       llvm::zip(pending.takeVector(), retire.getResults()))
+    variables[step.getResult(0)] = value;
+}
+
+} // namespace raddle::pipe

@@ -1,0 +1,82 @@
+//===- LoopWriter.h - Writes one role's software pipeline -------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// No value outlives its next definition, so each step's result is a variable
+// with one current value, and a pass is the timetable run from top to bottom.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_SPECIALIZE_LOOPWRITER_H
+#define RADDLE_SPECIALIZE_LOOPWRITER_H
+
+#include "Pipe/PipeOps.h"
+#include "Timetable.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace raddle::pipe {
+
+/// The ring of each step or top-level operation that loads.
+using Rings = llvm::DenseMap<mlir::Operation *, mlir::Value>;
+
+/// Starts `product` on the operands in `mapping`.
+mlir::Value issueProduct(mlir::OpBuilder &builder, tile::ProductOp product,
+                         const mlir::IRMapping &mapping);
+
+class LoopWriter {
+public:
+  /// `outer` maps the values that the loop takes from outside.
+  LoopWriter(tile::LoopOp loop, const Timetable &table, const Rings &rings,
+             mlir::IRMapping &outer, mlir::ImplicitLocOpBuilder &builder);
+
+  /// Runs at least `minTrips` trips, and maps this role's results in `outer`.
+  void write(int64_t minTrips);
+
+private:
+  /// A trip, and a window that is known to hold it.
+  struct Trip {
+    mlir::Value number;
+    Window known;
+  };
+
+  /// A product that has been started, on a pass counted from any origin.
+  struct Issued {
+    tile::StepOp step;
+    int64_t pass;
+  };
+
+  void writeSteadyLoops();
+  void writeLoop(mlir::Value begin, mlir::Value end, bool interior);
+  void writeSteadyPass(mlir::Value pass, bool interior);
+  void writeAction(Action action, const Trip &trip, int64_t pass,
+                   bool interior);
+  void writeLoad(tile::StepOp step, const Trip &trip);
+  void writeStep(Action action, const Trip &trip, bool interior);
+  void writeRetire(Action action, int64_t pass);
+  void drain();
+  llvm::SmallVector<mlir::Value> findCarriedVariables();
+  mlir::IRMapping mapInputs(tile::StepOp step, mlir::Value trip);
+
+  /// Whether the trip is in the window; null if it is known to be.
+  mlir::Value isWithin(const Trip &trip, Window window);
+  mlir::Value constant(int64_t value);
+  mlir::Value plus(mlir::Value value, int64_t offset);
+
+  tile::LoopOp loop;
+  const Timetable &table;
+  const Rings &rings;
+  mlir::IRMapping &outer;
+  mlir::ImplicitLocOpBuilder &b;
+  mlir::Value trips;
+  llvm::DenseMap<mlir::Value, mlir::Value> variables;
+  llvm::SmallVector<Issued> issued;
+  /// The products whose variable is in flight.
+  llvm::SetVector<tile::StepOp> pending;
+};
+
+} // namespace raddle::pipe
+
+#endif // RADDLE_SPECIALIZE_LOOPWRITER_H

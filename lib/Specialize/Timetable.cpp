@@ -1,0 +1,140 @@
+//===- Timetable.cpp - A schedule as each role's program order ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Timetable.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+
+namespace raddle::pipe {
+namespace {
+
+/// Named barrier 0 is the whole block's.
+constexpr size_t maxTurns = 15;
+
+int64_t getTime(Action action) {
+  return (action.isRetire ? action.step.getRetireAttr()
+                          : action.step.getStartAttr())
+      .getInt();
+}
+
+int64_t getRole(StepOp step) { return step.getRoleAttr().getInt(); }
+
+/// Whether a loop can begin at `cut`. Registers that are in flight there would
+/// be copied across the back edge, unless their product just accumulates.
+bool isQuiet(ArrayRef<Action> actions, int64_t cut, int64_t ii) {
+  return llvm::none_of(actions, [&](Action action) {
+    return action.isRetire && !action.step.isChained() &&
+           llvm::divideFloorSigned(getTime(action) - cut, ii) !=
+               llvm::divideFloorSigned(getTime({action.step}) - cut, ii);
+  });
+}
+
+Timetable beginAt(ArrayRef<Action> actions, int64_t cut, int64_t ii) {
+  Timetable table = {SmallVector<Action>(actions), INT64_MAX};
+  llvm::sort(table.actions, [&](const Action &a, const Action &b) {
+    return llvm::mod(getTime(a) - cut, ii) < llvm::mod(getTime(b) - cut, ii);
+  });
+  int64_t earliest = *llvm::min_element(llvm::map_range(actions, getTime));
+  for (Action &action : table.actions) {
+    action.stage = llvm::divideFloorSigned(getTime(action) - cut, ii) -
+                   llvm::divideFloorSigned(earliest - cut, ii);
+    table.lastStage = std::max(table.lastStage, action.stage);
+    if (!action.step.isLoad())
+      table.firstStage = std::min(table.firstStage, action.stage);
+  }
+  table.firstStage = std::min(table.firstStage, table.lastStage);
+  return table;
+}
+
+/// The schedule is a circle, so a role's loop may begin at any quiet point.
+/// The best has the fewest stages, and so the shortest prologue.
+Timetable chooseBeginning(SmallVector<Action> actions, int64_t ii) {
+  llvm::sort(actions, [](const Action &a, const Action &b) {
+    return getTime(a) < getTime(b);
+  });
+  std::optional<Timetable> best;
+  auto span = [](const Timetable &t) { return t.lastStage - t.firstStage; };
+  for (const Action &first : actions) {
+    if (!isQuiet(actions, getTime(first), ii))
+      continue;
+    Timetable table = beginAt(actions, getTime(first), ii);
+    if (!best || span(table) < span(*best))
+      best = table;
+  }
+  return best.value_or(Timetable{});
+}
+
+/// Left alone, roles drift into step, and then all compute while the tensor
+/// cores idle. So a token goes round in the solved order of the products, in
+/// every interval in which all of them run.
+void addTurns(MutableArrayRef<Action> actions, int64_t ii) {
+  SmallVector<Action *> products;
+  bool hasOtherWork = false;
+  for (Action &action : actions) {
+    if (action.step.getProduct() && !action.isRetire)
+      products.push_back(&action);
+    hasOtherWork |= !action.step.getProduct() && !action.step.isLoad();
+  }
+  llvm::sort(products, [&](Action *a, Action *b) {
+    return getTime(*a) % ii < getTime(*b) % ii;
+  });
+  auto changesRole = [](Action *a, Action *b) {
+    return getRole(a->step) != getRole(b->step);
+  };
+  auto change = std::ranges::adjacent_find(products, changesRole);
+  if (!hasOtherWork || change == products.end() || products.size() > maxTurns)
+    return;
+  if (!changesRole(products.back(), products.front()))
+    std::ranges::rotate(products, std::next(change));
+
+  auto getStage = [&](Action *action) {
+    return llvm::divideFloorSigned(getTime(*action) - getTime(*products[0]),
+                                   ii);
+  };
+  auto stages = llvm::map_to_vector(products, getStage);
+  auto [least, most] = std::ranges::minmax(stages);
+  auto getWindow = [&](Action *action) {
+    return Window{most - getStage(action), getStage(action) - least};
+  };
+  int64_t number = 0;
+  for (auto [position, giver] : llvm::enumerate(products)) {
+    bool wraps = position + 1 == products.size();
+    Action *taker = products[wraps ? 0 : position + 1];
+    if (!changesRole(giver, taker))
+      continue;
+    Turn pass = {number, getWindow(giver)}, take = {number, getWindow(taker)};
+    // The first round has no one to wait for, and no one waits for the last.
+    pass.window.skipped += wraps ? 1 : 0;
+    take.window.first += wraps ? 1 : 0;
+    giver->pass = pass;
+    taker->take = take;
+    ++number;
+  }
+}
+
+} // namespace
+
+SmallVector<Timetable> makeTimetables(LoopOp loop, size_t numRoles) {
+  int64_t ii = loop.getIiAttr().getInt();
+  SmallVector<Action> actions;
+  for (StepOp step : loop.getOps<StepOp>()) {
+    actions.push_back({step});
+    if (step.getProduct())
+      actions.push_back({step, true});
+  }
+  addTurns(actions, ii);
+
+  SmallVector<Timetable> tables;
+  for (int64_t role : llvm::seq(static_cast<int64_t>(numRoles)))
+    tables.push_back(chooseBeginning(
+        llvm::filter_to_vector(
+            actions, [&](const Action &a) { return getRole(a.step) == role; }),
+        ii));
+  return tables;
+}
+
+} // namespace raddle::pipe

@@ -1,0 +1,47 @@
+//===- Timetable.h - A schedule as each role's program order ----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_SPECIALIZE_TIMETABLE_H
+#define RADDLE_SPECIALIZE_TIMETABLE_H
+
+#include "Tile/TileOps.h"
+
+namespace raddle::pipe {
+
+/// The trips from `first` on, without the last `skipped`.
+struct Window {
+  int64_t first = 0, skipped = 0;
+};
+
+/// One end of a hand-over of the tensor cores, and the trips that make it.
+struct Turn {
+  int64_t number = 0;
+  Window window;
+};
+
+/// Running a step, or waiting for its product. On pass p of its role's loop it
+/// serves trip p - stage.
+struct Action {
+  tile::StepOp step;
+  bool isRetire = false;
+  int64_t stage = 0;
+  std::optional<Turn> take, pass;
+};
+
+struct Timetable {
+  /// In program order.
+  llvm::SmallVector<Action> actions;
+  /// The stages that must run a whole number of trips. Loads can be left out
+  /// by a branch, so they may be in earlier ones.
+  int64_t firstStage = 0, lastStage = 0;
+};
+
+/// The timetable of each of `numRoles` roles, for a loop with a legal schedule.
+llvm::SmallVector<Timetable> makeTimetables(tile::LoopOp loop, size_t numRoles);
+
+} // namespace raddle::pipe
+
+#endif // RADDLE_SPECIALIZE_TIMETABLE_H

@@ -1,0 +1,112 @@
+//===- Builder.cpp - Builds tile arithmetic with broadcasting -------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Builder.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+Type TileBuilder::typeOf(Point shape, Type element) {
+  if (shape == Point{1, 1})
+    return element;
+  auto layout =
+      RegisterLayout::getWarpgroupAccumulator(std::max<int64_t>(shape[1], 8));
+  for (unsigned dim : {0, 1})
+    if (shape[dim] == 1)
+      layout = layout.collapse(dim);
+  return getTileType(layout, element);
+}
+
+Point TileBuilder::getCommonShape(ValueRange values) {
+  Point common = {1, 1};
+  for (Type type : values.getTypes())
+    for (unsigned dim : {0, 1})
+      common[dim] = std::max(common[dim], getShape(type)[dim]);
+  return common;
+}
+
+Value TileBuilder::broadcast(Value value, Point shape) {
+  if (getShape(value.getType()) == shape)
+    return value;
+  return BroadcastOp::create(*this, typeOf(shape, getElementTypeOrSelf(value)),
+                             value);
+}
+
+SmallVector<Value> TileBuilder::broadcastTogether(ValueRange values) {
+  Point shape = getCommonShape(values);
+  return llvm::map_to_vector(values,
+                             [&](Value v) { return broadcast(v, shape); });
+}
+
+Value TileBuilder::i64(int64_t value) {
+  return arith::ConstantIntOp::create(*this, value, 64);
+}
+Value TileBuilder::i32(int64_t value) {
+  return arith::ConstantIntOp::create(*this, value, 32);
+}
+Value TileBuilder::zero(Type element) {
+  return arith::ConstantOp::create(*this, getZeroAttr(element));
+}
+Value TileBuilder::add(Value a, Value b) { return apply<arith::AddIOp>(a, b); }
+Value TileBuilder::sub(Value a, Value b) { return apply<arith::SubIOp>(a, b); }
+Value TileBuilder::mul(Value a, Value b) { return apply<arith::MulIOp>(a, b); }
+Value TileBuilder::min(Value a, Value b) { return apply<arith::MinSIOp>(a, b); }
+Value TileBuilder::max(Value a, Value b) { return apply<arith::MaxSIOp>(a, b); }
+Value TileBuilder::less(Value a, Value b) {
+  return apply<arith::CmpIOp>(a, b, arith::CmpIPredicate::slt);
+}
+Value TileBuilder::equal(Value a, Value b) {
+  return apply<arith::CmpIOp>(a, b, arith::CmpIPredicate::eq);
+}
+Value TileBuilder::both(Value a, Value b) {
+  if (!a || !b)
+    return a ? a : b;
+  return apply<arith::AndIOp>(a, b);
+}
+Value TileBuilder::select(Value condition, Value a, Value b) {
+  SmallVector<Value> operands = broadcastTogether({condition, a, b});
+  return arith::SelectOp::create(*this, operands[0], operands[1], operands[2]);
+}
+Value TileBuilder::narrow(Value value) {
+  return convert<arith::TruncIOp>(value, getI32Type());
+}
+Value TileBuilder::widen(Value value) {
+  return convert<arith::ExtSIOp>(value, getI64Type());
+}
+
+Value TileBuilder::ceilDiv(Value nonNegative, int64_t divisor) {
+  auto constant = [&](int64_t value) -> Value {
+    return arith::ConstantIntOp::create(*this, nonNegative.getType(), value);
+  };
+  return apply<arith::DivUIOp>(add(nonNegative, constant(divisor - 1)),
+                               constant(divisor));
+}
+
+Value TileBuilder::iota(unsigned dim, int64_t extent) {
+  Point shape = {1, 1};
+  shape[dim] = extent;
+  return IotaOp::create(*this, typeOf(shape, getI64Type()), dim);
+}
+
+Value TileBuilder::parameter(Attribute expr) {
+  if (auto fixed = dyn_cast<IntegerAttr>(expr))
+    return i64(fixed.getInt());
+  return ParameterOp::create(*this, expr);
+}
+
+Value TileBuilder::stride(int64_t tensor, int64_t axis) {
+  return parameter(
+      getArrayAttr({getStringAttr("stride"), getI64IntegerAttr(tensor),
+                    getI64IntegerAttr(axis)}));
+}
+
+Attribute getHostExpr(StringRef op, Attribute lhs, Attribute rhs) {
+  Builder builder(lhs.getContext());
+  return builder.getArrayAttr({builder.getStringAttr(op), lhs, rhs});
+}
+
+} // namespace raddle::tile

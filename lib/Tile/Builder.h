@@ -1,0 +1,74 @@
+//===- Builder.h - Builds tile arithmetic with broadcasting -----*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_BUILDER_H
+#define RADDLE_TILE_BUILDER_H
+
+#include "Tile/TileOps.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+namespace raddle::tile {
+
+/// Builds operations on any mix of scalars, rows, columns and whole tiles. All
+/// tiles get the accumulator's layout or a slice of it, so none is converted.
+class TileBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  /// The type of `shape` elements; a scalar if there is one.
+  static mlir::Type typeOf(Point shape, mlir::Type element);
+
+  /// The smallest shape that all `values` broadcast to.
+  static Point getCommonShape(mlir::ValueRange values);
+
+  mlir::Value broadcast(mlir::Value value, Point shape);
+  llvm::SmallVector<mlir::Value> broadcastTogether(mlir::ValueRange values);
+
+  /// Builds `Op`, which infers its type, on operands of a common shape.
+  template <typename Op, typename... Leading>
+  mlir::Value apply(mlir::Value lhs, mlir::Value rhs, Leading... leading) {
+    llvm::SmallVector<mlir::Value> operands = broadcastTogether({lhs, rhs});
+    return createOrFold<Op>(leading..., operands[0], operands[1]);
+  }
+
+  template <typename Op>
+  mlir::Value convert(mlir::Value value, mlir::Type element) {
+    return createOrFold<Op>(typeOf(getShape(value.getType()), element), value);
+  }
+
+  mlir::Value i64(int64_t value);
+  mlir::Value i32(int64_t value);
+  mlir::Value zero(mlir::Type element);
+  mlir::Value add(mlir::Value a, mlir::Value b);
+  mlir::Value sub(mlir::Value a, mlir::Value b);
+  mlir::Value mul(mlir::Value a, mlir::Value b);
+  mlir::Value min(mlir::Value a, mlir::Value b);
+  mlir::Value max(mlir::Value a, mlir::Value b);
+  mlir::Value less(mlir::Value a, mlir::Value b);
+  mlir::Value equal(mlir::Value a, mlir::Value b);
+  /// A null operand counts as true.
+  mlir::Value both(mlir::Value a, mlir::Value b);
+  mlir::Value select(mlir::Value condition, mlir::Value a, mlir::Value b);
+  /// Converts i64 to i32; the value must fit.
+  mlir::Value narrow(mlir::Value value);
+  mlir::Value widen(mlir::Value value);
+  mlir::Value ceilDiv(mlir::Value nonNegative, int64_t divisor);
+
+  /// The positions along `dim` of a tile of that extent which starts at 0.
+  mlir::Value iota(unsigned dim, int64_t extent);
+
+  /// The value of a host expression.
+  mlir::Value parameter(mlir::Attribute expr);
+  mlir::Value stride(int64_t tensor, int64_t axis);
+};
+
+/// The host expression `lhs op rhs`.
+mlir::Attribute getHostExpr(llvm::StringRef op, mlir::Attribute lhs,
+                            mlir::Attribute rhs);
+
+} // namespace raddle::tile
+
+#endif // RADDLE_TILE_BUILDER_H

@@ -1,0 +1,152 @@
+//===- Formula.cpp - Facts about a fused function -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Formula.h"
+
+#include "Tile/TileOps.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+Value getBoundIndex(Operation *op) {
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case([](alg::ReduceOp reduce) { return reduce.getIndices().front(); })
+      .Case<alg::ContractOp, alg::SweepOp>(
+          [](auto binder) { return binder.getIndex(); })
+      .Default([](Operation *) { return Value(); });
+}
+
+bool foldsBlock(Operation *op) {
+  auto sweep = dyn_cast<alg::SweepOp>(op->getParentOp());
+  return sweep && getBoundIndex(op) == sweep.getIndex();
+}
+
+Formula::Formula(func::FuncOp function, const llvm::StringMap<double> &typical)
+    : function(function), typical(typical) {
+  for (Value result : function.front().getTerminator()->getOperands()) {
+    results.push_back(result.getDefiningOp<alg::TensorOp>());
+    axes.insert_range(results.back().getAxes());
+  }
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto inherits = [&](const DenseSet<Value> &set) {
+      return llvm::any_of(op->getOperands(),
+                          [&](Value operand) { return set.contains(operand); });
+    };
+    if (auto sweep = dyn_cast<alg::SweepOp>(op)) {
+      stateful.insert_range(sweep.getBody()->getArguments());
+      reduced.insert_range(sweep.getStates());
+    }
+    if (foldsBlock(op) || inherits(stateful))
+      stateful.insert_range(op->getResults());
+    if (getBoundIndex(op) || inherits(reduced))
+      reduced.insert_range(op->getResults());
+  });
+}
+
+LogicalResult Formula::verify(func::FuncOp function) {
+  auto isFused = [](Operation *op) {
+    return llvm::TypeSwitch<Operation *, bool>(op)
+        .Case([](alg::ReduceOp reduce) {
+          return reduce.getIndices().size() == 1 && !reduce.getMask();
+        })
+        .Case([](alg::ReadOp read) {
+          return isa<BlockArgument>(read.getTensor());
+        })
+        .Case([](alg::SweepOp sweep) {
+          return isa<func::FuncOp>(sweep->getParentOp());
+        })
+        .Case([](func::ReturnOp ret) {
+          return ret.getNumOperands() > 0 &&
+                 llvm::all_of(ret.getOperands(), [](Value result) {
+                   return result.getDefiningOp<alg::TensorOp>();
+                 });
+        })
+        .Default([](Operation *op) {
+          return isa_and_present<alg::AlgDialect>(op->getDialect()) ||
+                 ((op->hasTrait<OpTrait::Elementwise>() ||
+                   op->hasTrait<OpTrait::ConstantLike>()) &&
+                  op->getNumResults() == 1 &&
+                  op->getResult(0).getType().isSignlessIntOrFloat());
+        });
+  };
+  WalkResult walk = function.getBody().walk([&](Operation *op) {
+    if (isFused(op))
+      return WalkResult::advance();
+    op->emitOpError("cannot be tiled: it is not part of a fused formula");
+    return WalkResult::interrupt();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+Attribute Formula::getSize(Value index) {
+  return index.getDefiningOp<alg::IndexOp>().getSize();
+}
+
+StringRef Formula::getName(Value index) {
+  return index.getDefiningOp<alg::IndexOp>().getName();
+}
+
+std::optional<int64_t> Formula::getFixedSize(Value index) {
+  if (auto fixed = dyn_cast<IntegerAttr>(getSize(index)))
+    return std::max<int64_t>(fixed.getInt(), 0);
+  return std::nullopt;
+}
+
+bool Formula::isShort(Value index) {
+  std::optional<int64_t> size = getFixedSize(index);
+  return size && *size > 0 && *size <= maxExtent;
+}
+
+double Formula::getTypical(Attribute expr) const {
+  constexpr double unstated = 4096;
+  if (auto fixed = dyn_cast<IntegerAttr>(expr))
+    return static_cast<double>(fixed.getInt());
+  if (auto name = dyn_cast<StringAttr>(expr))
+    return typical.contains(name) ? typical.lookup(name) : unstated;
+  auto parts = cast<ArrayAttr>(expr);
+  double a = getTypical(parts[1]), b = getTypical(parts[2]);
+  double quotient = b == 0 ? 0 : a / b;
+  return llvm::StringSwitch<double>(cast<StringAttr>(parts[0]))
+      .Case("+", a + b)
+      .Case("-", a - b)
+      .Case("*", a * b)
+      .Case("max", std::max(a, b))
+      .Case("ceildiv", std::ceil(quotient))
+      .Default(std::floor(quotient));
+}
+
+int64_t Formula::getTensorNumber(alg::ReadOp read) {
+  return cast<BlockArgument>(read.getTensor()).getArgNumber();
+}
+
+ArrayAttr Formula::getShape(alg::ReadOp read) {
+  return function.getArgAttrOfType<ArrayAttr>(getTensorNumber(read),
+                                              alg::kShapeAttr);
+}
+
+bool Formula::carriesState(Value value, alg::SweepOp sweep) {
+  return value.getParentBlock() == sweep.getBody() && stateful.contains(value);
+}
+
+bool Formula::involvesReduction(Value value) { return reduced.contains(value); }
+
+bool Formula::feedsFirstProduct(Value value) {
+  SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next)
+    for (Operation *user : reached[next].getUsers()) {
+      if (isa<alg::ContractOp>(user))
+        return true;
+      if (user->hasTrait<OpTrait::Elementwise>() &&
+          !involvesReduction(user->getResult(0)))
+        reached.insert(user->getResult(0));
+    }
+  return false;
+}
+
+} // namespace raddle::tile

@@ -1,0 +1,67 @@
+//===- Formula.h - Facts about a fused function -----------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_FORMULA_H
+#define RADDLE_TILE_FORMULA_H
+
+#include "Alg/AlgOps.h"
+#include "Alg/FreeIndices.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace raddle::tile {
+
+/// A fused function, with the analyses that all of its tilings share.
+class Formula {
+public:
+  Formula(mlir::func::FuncOp function, const llvm::StringMap<double> &typical);
+
+  /// Whether the function is in the form that the Fuse stage leaves.
+  static mlir::LogicalResult verify(mlir::func::FuncOp function);
+
+  static mlir::Attribute getSize(mlir::Value index);
+  static llvm::StringRef getName(mlir::Value index);
+  /// The index's size, if it is known at compile time.
+  static std::optional<int64_t> getFixedSize(mlir::Value index);
+  /// Whether one tile can span the index.
+  static bool isShort(mlir::Value index);
+
+  /// The value of a host expression at the typical sizes.
+  double getTypical(mlir::Attribute expr) const;
+
+  static int64_t getTensorNumber(alg::ReadOp read);
+  mlir::ArrayAttr getShape(alg::ReadOp read);
+
+  /// Whether `value` differs from one block of `sweep` to the next, other than
+  /// through the swept index.
+  bool carriesState(mlir::Value value, alg::SweepOp sweep);
+
+  /// Whether any reduction goes into `value`.
+  bool involvesReduction(mlir::Value value);
+
+  /// Whether `value` becomes a factor of a product that no other product feeds.
+  bool feedsFirstProduct(mlir::Value value);
+
+  mlir::func::FuncOp function;
+  llvm::SmallVector<alg::TensorOp> results;
+  /// The axes of all results, each once.
+  llvm::SetVector<mlir::Value> axes;
+  alg::FreeIndices free;
+
+private:
+  const llvm::StringMap<double> &typical;
+  llvm::DenseSet<mlir::Value> stateful, reduced;
+};
+
+/// The index that a reduction, a product or a sweep binds; otherwise null.
+mlir::Value getBoundIndex(mlir::Operation *op);
+
+/// Whether `op` folds only the current block of the sweep that it is in.
+bool foldsBlock(mlir::Operation *op);
+
+} // namespace raddle::tile
+
+#endif // RADDLE_TILE_FORMULA_H

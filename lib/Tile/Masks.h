@@ -1,0 +1,43 @@
+//===- Masks.h - Reads a mask as limits on the swept index ------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_TILE_MASKS_H
+#define RADDLE_TILE_MASKS_H
+
+#include "Formula.h"
+
+namespace raddle::tile {
+
+/// `slope * index + constant + the terms >= 0`, for the swept index.
+struct Limit {
+  using Terms = llvm::SmallVector<std::pair<int64_t, mlir::Value>>;
+
+  int64_t slope = 0;
+  int64_t constant = 0;
+  /// Terms that are the same for a whole tile.
+  Terms uniform;
+  /// Terms whose sum is monotonic in the row, so that its extremes over a tile
+  /// are at the first row and the last.
+  Terms perRow;
+  /// +1 if that sum rises with the row, -1 if it falls, and 0 without terms.
+  int rowDirection = 0;
+
+  bool isLower() const { return slope > 0; }
+};
+
+/// A mask as a conjunction.
+struct MaskParts {
+  llvm::SmallVector<Limit> limits;
+  /// Conditions that say nothing provable about a range of the index.
+  llvm::SmallVector<mlir::Value> residue;
+};
+
+/// Splits the mask of `sweep`. `row` is the index along a tile's rows, or null.
+MaskParts splitMask(Formula &formula, alg::SweepOp sweep, mlir::Value row);
+
+} // namespace raddle::tile
+
+#endif // RADDLE_TILE_MASKS_H
