@@ -21,6 +21,8 @@ extern "C" {
 /// The `format_version` of the manifests that this runtime reads.
 #define RADDLE_FORMAT_VERSION 1
 #define RADDLE_MAX_RANK 8
+/// In bytes. Memory from cudaMalloc is aligned so.
+#define RADDLE_WORKSPACE_ALIGNMENT 256
 
 typedef enum RaddleStatus {
   RaddleSuccess,
@@ -110,21 +112,30 @@ void raddleUnload(RaddleModule *module);
 RaddleStatus raddleDescribeResults(RaddleModule *module,
                                    RaddleOperand *operands, size_t count);
 
+/// The scratch memory that a launch needs. Looks only at the types and shapes
+/// of the arguments.
+RaddleStatus raddleWorkspaceBytes(RaddleModule *module,
+                                  const RaddleOperand *operands, size_t count,
+                                  size_t *bytes);
+
 /// Enqueues the kernels on `stream`, a CUstream or null, of the GPU that holds
-/// the tensors.
+/// the tensors. It neither allocates memory there nor waits. `workspace` is on
+/// that GPU, may hold anything, and belongs to the kernels until they finish.
+/// It may be null if raddleWorkspaceBytes gives 0.
 RaddleStatus raddleLaunch(RaddleModule *module, const RaddleOperand *operands,
-                          size_t count, void *stream);
+                          size_t count, void *workspace, size_t workspaceBytes,
+                          void *stream);
 
 /// Waits for the work on `stream` of GPU number `gpu`.
 RaddleStatus raddleSynchronize(int gpu, void *stream);
 
-/// Runs the kernels in the simulator, in place on host memory. `options` may
-/// be null.
+/// Runs the kernels in the simulator, in place on host memory, with a workspace
+/// of its own. `options` may be null.
 RaddleStatus raddleSimulate(RaddleModule *module, const RaddleOperand *operands,
                             size_t count, const RaddleSimulation *options);
 
-/// Runs on host memory and waits. CUDA works on copies on the first GPU, and
-/// needs contiguous results.
+/// Runs on host memory, with a workspace of its own, and waits. CUDA works on
+/// copies on the first GPU, and needs contiguous results.
 RaddleStatus raddleRun(RaddleModule *module, const RaddleOperand *operands,
                        size_t count, RaddleDevice device);
 

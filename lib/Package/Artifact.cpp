@@ -6,7 +6,10 @@
 
 #include "raddle/Package/Artifact.h"
 
+#include "Plan.h"
 #include "Signature.h"
+#include "raddle/Runtime/Error.h"
+#include "raddle/Runtime/Workspace.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -23,6 +26,7 @@ namespace raddle {
 namespace {
 
 constexpr StringLiteral manifestName = "manifest.json";
+constexpr int64_t unstatedSize = 4096;
 
 /// A `gpu.binary` as `raddle-assemble` leaves it.
 struct Kernel {
@@ -34,7 +38,7 @@ struct Kernel {
   DictionaryAttr report;
 };
 
-std::optional<Kernel> readKernel(gpu::BinaryOp binary, func::FuncOp owner) {
+std::optional<Kernel> readKernel(gpu::BinaryOp binary, StringAttr owner) {
   if (binary.getObjects().size() != 2)
     return std::nullopt;
   auto cubin = cast<gpu::ObjectAttr>(binary.getObjects()[0]);
@@ -43,7 +47,7 @@ std::optional<Kernel> readKernel(gpu::BinaryOp binary, func::FuncOp owner) {
   if (!target || !cubin.getKernels() || cubin.getKernels().size() != 1)
     return std::nullopt;
   gpu::KernelMetadataAttr metadata = *cubin.getKernels().begin();
-  if (metadata.getAttr("function") != owner.getSymNameAttr())
+  if (metadata.getAttr("function") != owner)
     return std::nullopt;
   return Kernel{metadata.getName(),
                 target.getChip(),
@@ -53,12 +57,23 @@ std::optional<Kernel> readKernel(gpu::BinaryOp binary, func::FuncOp owner) {
                 metadata.getAttr<DictionaryAttr>("report")};
 }
 
-SmallVector<Kernel> kernelsOf(func::FuncOp function) {
+/// The alternatives for a stage of `function`, best first.
+SmallVector<Kernel> kernelsOf(func::FuncOp function, const Stage &stage) {
   SmallVector<Kernel> kernels;
   for (auto binary : function->getBlock()->getOps<gpu::BinaryOp>())
-    if (std::optional<Kernel> kernel = readKernel(binary, function))
+    if (std::optional<Kernel> kernel = readKernel(binary, stage.function))
       kernels.push_back(*kernel);
   return kernels;
+}
+
+/// The first kernel's entry, with each next one under `fallback`.
+json::Object nest(ArrayRef<Kernel> kernels,
+                  function_ref<json::Object(const Kernel &)> describe) {
+  json::Object entry = describe(kernels.front());
+  entry["name"] = kernels.front().name;
+  if (kernels.size() > 1)
+    entry["fallback"] = nest(kernels.drop_front(), describe);
+  return entry;
 }
 
 json::Object toJson(DictionaryAttr dictionary);
@@ -109,70 +124,124 @@ std::string print(json::Object object) {
   return llvm::formatv("{0:2}\n", json::Value(std::move(object)));
 }
 
-std::string reportOf(func::FuncOp function, double compileSeconds) {
+/// Asks the runtime, which alone lays the workspace out. Null if no memory
+/// could hold it.
+FailureOr<json::Value> typicalWorkspaceBytes(func::FuncOp function,
+                                             ArrayRef<ArtifactFile> files,
+                                             ArrayRef<std::string> typical) {
+  if (planOf(function).workspace.empty())
+    return json::Value(0);
+  try {
+    auto artifact = runtime::Artifact::read([&](const std::string &name) {
+      return std::ranges::find(files, name, &ArtifactFile::name)->contents;
+    });
+    runtime::Bindings bindings;
+    for (const std::string &name : artifact.sizeNames) {
+      double size = unstatedSize;
+      for (StringRef entry : typical)
+        if (entry.consume_front(name + "="))
+          entry.getAsDouble(size);
+      bindings.sizes.emplace_back(
+          static_cast<int64_t>(std::clamp(size, 0.0, 0x1p62)));
+    }
+    return json::Value(runtime::workspaceBytes(artifact, bindings));
+  } catch (const runtime::Error &error) {
+    if (error.status == RaddleInvalidArgument)
+      return json::Value(nullptr);
+    return emitError(function.getLoc(), error.what());
+  }
+}
+
+json::Object reportOf(const Kernel &kernel) {
+  json::Object entry = toJson(kernel.report);
+  entry.try_emplace("schedules", json::Array());
+  json::Object launch = toJson(kernel.launch);
+  for (StringRef key : {"threads", "shared_bytes"})
+    entry.try_emplace(key, launch[key]);
+  return entry;
+}
+
+json::Object reportOf(func::FuncOp function) {
   json::Object report =
       toJson(function->getAttrOfType<DictionaryAttr>("raddle.report"));
   json::Array entries;
-  for (const Kernel &kernel : kernelsOf(function)) {
-    json::Object entry = toJson(kernel.report);
-    entry["name"] = kernel.name;
-    entry.try_emplace("schedules", json::Array());
-    json::Object launch = toJson(kernel.launch);
-    for (StringRef key : {"threads", "shared_bytes"})
-      entry.try_emplace(key, launch[key]);
-    entries.push_back(std::move(entry));
-    report["target"] = kernel.chip;
+  for (const Stage &stage : planOf(function).stages) {
+    SmallVector<Kernel> kernels = kernelsOf(function, stage);
+    entries.push_back(
+        nest(kernels, [](const Kernel &kernel) { return reportOf(kernel); }));
+    report["target"] = kernels.front().chip;
   }
   report["name"] = function.getName();
   report["kernels"] = std::move(entries);
-  report["compile_seconds"] = compileSeconds;
-  report.try_emplace("workspace_bytes", 0);
-  return print(std::move(report));
+  return report;
+}
+
+bool isAssembled(func::FuncOp function) {
+  Plan plan = planOf(function);
+  return !plan.stages.empty() &&
+         llvm::none_of(plan.stages, [&](const Stage &stage) {
+           return kernelsOf(function, stage).empty();
+         });
 }
 
 } // namespace
 
 SmallVector<func::FuncOp> assembledFunctions(ModuleOp module) {
-  return llvm::filter_to_vector(
-      module.getOps<func::FuncOp>(),
-      [](func::FuncOp function) { return !kernelsOf(function).empty(); });
+  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), isAssembled);
 }
 
 FailureOr<std::vector<ArtifactFile>> runtimeFiles(func::FuncOp function) {
   FailureOr<Signature> signature = signatureOf(function);
   if (failed(signature))
     return failure();
-  std::vector<ArtifactFile> files;
+  Plan plan = planOf(function);
   json::Object manifest{{"format_version", RADDLE_FORMAT_VERSION},
                         {"name", signature->name},
                         {"arguments", toJson(signature->arguments)},
-                        {"results", toJson(signature->results)}};
-  json::Array entries;
-  for (const Kernel &kernel : kernelsOf(function)) {
+                        {"results", toJson(signature->results)},
+                        {"workspace", toJson(plan.workspace)}};
+  std::vector<ArtifactFile> files;
+  auto describe = [&](const Kernel &kernel) {
     json::Object entry = toJson(kernel.launch);
-    entry["name"] = kernel.name;
     for (auto [kind, code] :
          {std::pair{"ptx", kernel.ptx}, std::pair{"cubin", kernel.cubin}}) {
-      files.push_back({(kernel.name + "." + kind).str(), code.str()});
-      entry[kind] = files.back().name;
+      std::string name = (kernel.name + "." + kind).str();
+      // Two stages may call the same function.
+      if (!std::ranges::count(files, name, &ArtifactFile::name))
+        files.push_back({name, code.str()});
+      entry[kind] = name;
     }
-    entries.push_back(std::move(entry));
     manifest["target"] = kernel.chip;
+    return entry;
+  };
+  json::Array entries;
+  for (const Stage &stage : plan.stages) {
+    json::Object entry = nest(kernelsOf(function, stage), describe);
+    entry["arguments"] = toJson(stage.arguments);
+    entry["results"] = toJson(stage.results);
+    entries.push_back(std::move(entry));
   }
   manifest["kernels"] = std::move(entries);
   files.push_back({manifestName.str(), print(std::move(manifest))});
   return files;
 }
 
-FailureOr<std::vector<ArtifactFile>> artifactFiles(func::FuncOp function,
-                                                   double compileSeconds) {
+FailureOr<std::vector<ArtifactFile>>
+artifactFiles(func::FuncOp function, double compileSeconds,
+              ArrayRef<std::string> typical) {
   FailureOr<std::vector<ArtifactFile>> files = runtimeFiles(function);
   if (failed(files))
     return failure();
-  files->insert(
-      files->begin(),
-      {{"report.json", reportOf(function, compileSeconds)},
-       {(function.getName() + ".h").str(), cHeader(*signatureOf(function))}});
+  FailureOr<json::Value> workspaceBytes =
+      typicalWorkspaceBytes(function, *files, typical);
+  if (failed(workspaceBytes))
+    return failure();
+  json::Object report = reportOf(function);
+  report["workspace_bytes"] = *workspaceBytes;
+  report["compile_seconds"] = compileSeconds;
+  files->insert(files->begin(), {{"report.json", print(std::move(report))},
+                                 {(function.getName() + ".h").str(),
+                                  cHeader(*signatureOf(function))}});
   return files;
 }
 

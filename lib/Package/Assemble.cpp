@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Nvptx.h"
+#include "Plan.h"
 #include "Ptxas.h"
 #include "Signature.h"
 #include "raddle/Package/Passes.h"
@@ -19,6 +20,9 @@
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "llvm/Support/ThreadPool.h"
+
+#include <deque>
 
 using namespace mlir;
 
@@ -27,8 +31,6 @@ namespace raddle {
 #include "raddle/Package/Passes.h.inc"
 
 namespace {
-
-constexpr StringLiteral kernelsAttrName = "raddle.kernels";
 
 NVVM::NVVMTargetAttr targetOf(LLVM::LLVMFuncOp kernel) {
   auto module = dyn_cast<gpu::GPUModuleOp>(kernel->getParentOp());
@@ -49,6 +51,44 @@ DictionaryAttr reportOf(LLVM::LLVMFuncOp kernel, const Assembly &assembly) {
   return report.getDictionary(b.getContext());
 }
 
+/// One kernel on its way to a cubin.
+struct Job {
+  /// Touches no MLIR, so jobs run side by side.
+  llvm::Error compile(StringRef ptxas, StringRef chip) {
+    if (llvm::Error error = compileToPtx(std::move(code)).moveInto(ptx))
+      return error;
+    return runPtxas(ptxas, ptx, chip).moveInto(assembly);
+  }
+
+  func::FuncOp function;
+  LLVM::LLVMFuncOp kernel;
+  LlvmKernel code;
+  std::string ptx;
+  Assembly assembly;
+  std::string error;
+};
+
+/// Appends the binary to the module, so alternatives keep their order.
+void addBinary(Job &job) {
+  auto b = OpBuilder::atBlockEnd(job.function->getBlock());
+  NVVM::NVVMTargetAttr target = targetOf(job.kernel);
+  auto metadata = gpu::KernelMetadataAttr::get(
+      job.kernel,
+      b.getDictionaryAttr({{"function", job.function.getSymNameAttr()},
+                           {"launch", job.kernel->getAttr("raddle.launch")},
+                           {"report", reportOf(job.kernel, job.assembly)}}));
+  Attribute objects[] = {
+      gpu::ObjectAttr::get(target, gpu::CompilationTarget::Binary,
+                           b.getStringAttr(job.assembly.cubin), nullptr,
+                           gpu::KernelTableAttr::get(b.getContext(), metadata)),
+      gpu::ObjectAttr::get(target, gpu::CompilationTarget::Assembly,
+                           b.getStringAttr(job.ptx))};
+  gpu::BinaryOp::create(b, job.function.getLoc(),
+                        (job.kernel.getName() + "_binary").str(), nullptr,
+                        objects)
+      .setPrivate();
+}
+
 struct Assemble : impl::AssemblePassBase<Assemble> {
   using Base::Base;
 
@@ -58,7 +98,31 @@ struct Assemble : impl::AssemblePassBase<Assemble> {
   }
 
   void runOnOperation() override {
-    SetVector<Operation *> modules;
+    FailureOr<SetVector<Operation *>> stages = recordPlans(getOperation());
+    std::deque<Job> jobs;
+    if (failed(stages) || failed(runJobs(jobs)))
+      return signalPassFailure();
+
+    SetVector<Operation *> done;
+    for (Job &job : jobs) {
+      if (!job.error.empty()) {
+        emitError(job.function.getLoc(), job.error);
+        return signalPassFailure();
+      }
+      addBinary(job);
+      job.function->removeAttr(kernelsAttrName);
+      done.insert(job.kernel->getParentOp());
+    }
+    for (Operation *stage : *stages)
+      if (SymbolTable::symbolKnownUseEmpty(stage, getOperation()))
+        done.insert(stage);
+    for (Operation *op : done)
+      op->erase();
+  }
+
+  LogicalResult runJobs(std::deque<Job> &jobs) {
+    // Its destructor waits for the jobs.
+    llvm::DefaultThreadPool pool;
     for (auto function : getOperation().getOps<func::FuncOp>()) {
       auto kernels = function->getAttrOfType<ArrayAttr>(kernelsAttrName);
       if (!kernels)
@@ -68,62 +132,39 @@ struct Assemble : impl::AssemblePassBase<Assemble> {
         auto kernel = dyn_cast_if_present<LLVM::LLVMFuncOp>(
             symbol ? SymbolTable::lookupSymbolIn(getOperation(), symbol)
                    : nullptr);
-        if (!kernel) {
-          emitError(function.getLoc())
-              << reference << " in " << kernelsAttrName << " is no llvm.func";
-          return signalPassFailure();
-        }
-        if (failed(assemble(function, kernel)))
-          return signalPassFailure();
-        modules.insert(kernel->getParentOp());
+        if (!kernel)
+          return emitError(function.getLoc())
+                 << reference << " in " << kernelsAttrName
+                 << " is no llvm.func";
+        if (failed(start(jobs.emplace_back(Job{function, kernel}), pool)))
+          return failure();
       }
-      function->removeAttr(kernelsAttrName);
     }
-    for (Operation *module : modules)
-      module->erase();
+    return success();
   }
 
-  /// Appends the binary to the module, so binaries stand in launch order.
-  LogicalResult assemble(func::FuncOp function, LLVM::LLVMFuncOp kernel) {
-    Location loc = function.getLoc();
-    StringRef name = kernel.getName();
-    NVVM::NVVMTargetAttr target = targetOf(kernel);
-    auto launch = kernel->getAttrOfType<DictionaryAttr>("raddle.launch");
+  LogicalResult start(Job &job, llvm::ThreadPoolInterface &pool) {
+    Location loc = job.function.getLoc();
+    StringRef name = job.kernel.getName();
+    NVVM::NVVMTargetAttr target = targetOf(job.kernel);
     if (!target)
       return emitError(loc) << "kernel " << name
                             << " must be in a gpu.module with one #nvvm.target";
-    if (!launch)
+    if (!job.kernel->hasAttrOfType<DictionaryAttr>("raddle.launch"))
       return emitError(loc) << "kernel " << name << " has no raddle.launch";
-    if (failed(checkIdentifier(function.getName(), loc)) ||
-        failed(checkIdentifier(name, loc)))
+    if (failed(checkIdentifier(name, loc)))
       return failure();
 
     llvm::Expected<std::string> assembler = findPtxas(ptxas);
     if (!assembler)
       return emitError(loc, toString(assembler.takeError()));
-    FailureOr<std::string> ptx = translateToPtx(kernel, target);
-    if (failed(ptx))
+    FailureOr<LlvmKernel> code = translateToLlvm(job.kernel, target);
+    if (failed(code))
       return failure();
-    llvm::Expected<Assembly> assembly =
-        runPtxas(*assembler, *ptx, target.getChip());
-    if (!assembly)
-      return emitError(loc, toString(assembly.takeError()));
-
-    auto b = OpBuilder::atBlockEnd(getOperation().getBody());
-    auto metadata = gpu::KernelMetadataAttr::get(
-        kernel, b.getDictionaryAttr({{"function", function.getSymNameAttr()},
-                                     {"launch", launch},
-                                     {"report", reportOf(kernel, *assembly)}}));
-    Attribute objects[] = {
-        gpu::ObjectAttr::get(
-            target, gpu::CompilationTarget::Binary,
-            b.getStringAttr(assembly->cubin), nullptr,
-            gpu::KernelTableAttr::get(b.getContext(), metadata)),
-        gpu::ObjectAttr::get(target, gpu::CompilationTarget::Assembly,
-                             b.getStringAttr(*ptx))};
-    auto binary = gpu::BinaryOp::create(b, loc, (name + "_binary").str(),
-                                        nullptr, objects);
-    binary.setPrivate();
+    job.code = std::move(*code);
+    pool.async([&job, program = *assembler, chip = target.getChip()] {
+      job.error = toString(job.compile(program, chip));
+    });
     return success();
   }
 };

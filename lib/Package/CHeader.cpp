@@ -22,14 +22,23 @@ constexpr const char *wrapperFormat = R"(
 #ifndef RADDLE_OPERATOR_{0}_H
 #define RADDLE_OPERATOR_{0}_H
 
+/// The size of the workspace that {0}_launch needs for these arguments.
+static inline RaddleStatus {0}_workspace_bytes(
+    RaddleModule *module,{5}
+    size_t *bytes) {{
+  const RaddleOperand unknown = {{NULL, 0, 0, {{0}, {{0}};
+  const RaddleOperand operands[] = {{{6}};
+  return raddleWorkspaceBytes(module, operands, {4}, bytes);
+}
+
 /// Launches {0} on the GPU that holds its tensors. Load `module` from this
 /// folder with raddleLoad, and link with -lraddle_runtime.
 ///
 {1}static inline RaddleStatus {0}_launch(
     RaddleModule *module,{2}
-    void *stream) {{
+    void *workspace, size_t workspaceBytes, void *stream) {{
   const RaddleOperand operands[] = {{{3}};
-  return raddleLaunch(module, operands, {4}, stream);
+  return raddleLaunch(module, operands, {4}, workspace, workspaceBytes, stream);
 }
 
 #endif // RADDLE_OPERATOR_{0}_H
@@ -60,8 +69,8 @@ std::string printType(const Operand &operand) {
 } // namespace
 
 std::string cHeader(const Signature &signature) {
-  std::string types, parameters;
-  SmallVector<std::string> names;
+  std::string types, parameters, arguments;
+  SmallVector<std::string> names, known;
   for (const Operand &operand :
        llvm::concat<const Operand>(signature.arguments, signature.results)) {
     // The position keeps names such as `int` or `stream` legal and distinct.
@@ -72,11 +81,16 @@ std::string cHeader(const Signature &signature) {
       name.insert(0, "_");
     types += "///   " + name + ": " + printType(operand) + "\n";
     parameters += "\n    RaddleOperand " + name + ",";
+    bool isArgument = names.size() < signature.arguments.size();
+    if (isArgument)
+      arguments = parameters;
     names.push_back(name);
+    known.push_back(isArgument ? name : "unknown");
   }
   return runtimeHeader.str() +
          llvm::formatv(wrapperFormat, signature.name, types, parameters,
-                       llvm::join(names, ", "), names.size())
+                       llvm::join(names, ", "), names.size(), arguments,
+                       llvm::join(known, ", "))
              .str();
 }
 

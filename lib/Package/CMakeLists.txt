@@ -13,5 +13,7 @@ raddle_library(RaddlePackage
   CallRuntime.cpp
   CHeader.cpp
   Nvptx.cpp
+  Plan.cpp
   Ptxas.cpp
-  Signature.cpp)
+  Signature.cpp
+  LINK RaddleRuntime)

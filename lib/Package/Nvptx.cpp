@@ -5,15 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "Nvptx.h"
+#include "raddle/Runtime/Artifact.h"
 
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
-#include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
-#include "llvm/Target/TargetMachine.h"
 
 #include <mutex>
 
@@ -91,7 +90,7 @@ void tidy(llvm::Module &module, llvm::TargetMachine &machine) {
 
 } // namespace
 
-FailureOr<std::string> translateToPtx(LLVM::LLVMFuncOp kernel,
+FailureOr<LlvmKernel> translateToLlvm(LLVM::LLVMFuncOp kernel,
                                       NVVM::NVVMTargetAttr target) {
   auto created = createMachine(target, kernel.getLoc());
   if (failed(created))
@@ -110,21 +109,26 @@ FailureOr<std::string> translateToPtx(LLVM::LLVMFuncOp kernel,
       StringAttr::get(kernel.getContext(),
                       machine.createDataLayout().getStringRepresentation()));
 
-  llvm::LLVMContext context;
+  auto context = std::make_unique<llvm::LLVMContext>();
   std::unique_ptr<llvm::Module> module =
-      translateModuleToLLVMIR(*source, context, kernel.getName());
+      translateModuleToLLVMIR(*source, *context, kernel.getName());
   if (!module)
     return failure();
   module->setTargetTriple(machine.getTargetTriple());
-  tidy(*module, machine);
+  return LlvmKernel{std::move(*created), std::move(context), std::move(module)};
+}
 
+llvm::Expected<std::string> compileToPtx(LlvmKernel kernel) {
+  tidy(*kernel.module, *kernel.machine);
   SmallString<0> ptx;
   llvm::raw_svector_ostream stream(ptx);
   llvm::legacy::PassManager codeGen;
-  if (machine.addPassesToEmitFile(codeGen, stream, nullptr,
-                                  llvm::CodeGenFileType::AssemblyFile))
-    return emitError(kernel.getLoc(), "this LLVM cannot write PTX");
-  codeGen.run(*module);
+  if (kernel.machine->addPassesToEmitFile(codeGen, stream, nullptr,
+                                          llvm::CodeGenFileType::AssemblyFile))
+    return llvm::createStringError("this LLVM cannot write PTX");
+  codeGen.run(*kernel.module);
+  stream << ".visible .global .align 16 .b8 " << runtime::zerosSymbol
+         << "[16];\n";
   return std::string(ptx);
 }
 

@@ -8,14 +8,25 @@
 #define RADDLE_LIB_PACKAGE_NVPTX_H
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
 
 #include <string>
 
 namespace raddle {
 
-/// Compiles `kernel` alone, without the other kernels of its module.
-mlir::FailureOr<std::string> translateToPtx(mlir::LLVM::LLVMFuncOp kernel,
+/// A kernel in LLVM IR. It shares nothing, so any thread may compile it.
+struct LlvmKernel {
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::Module> module;
+};
+
+/// Translates `kernel` alone, without the other kernels of its module.
+mlir::FailureOr<LlvmKernel> translateToLlvm(mlir::LLVM::LLVMFuncOp kernel,
                                             mlir::NVVM::NVVMTargetAttr target);
+
+llvm::Expected<std::string> compileToPtx(LlvmKernel kernel);
 
 } // namespace raddle
 

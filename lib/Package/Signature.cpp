@@ -52,6 +52,8 @@ FailureOr<Operand> describe(Type type, DictionaryAttr attributes,
 FailureOr<Signature> signatureOf(func::FuncOp function) {
   Signature signature{function.getName()};
   Location loc = function.getLoc();
+  if (failed(checkIdentifier(signature.name, loc)))
+    return failure();
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
     FailureOr<Operand> argument = describe(type, function.getArgAttrDict(i),
                                            "argument" + std::to_string(i), loc);

@@ -69,21 +69,56 @@ public:
     for (const Json &argument : list(manifest.at("arguments")))
       artifact.operands.push_back(operandType(argument));
     artifact.numArguments = artifact.operands.size();
-    for (const Json &result : list(manifest.at("results"))) {
-      artifact.operands.push_back(operandType(result));
-      if (artifact.operands.back().isScalar)
-        reject("a result has no shape");
-    }
-    inLaunchPlan = true;
+    addTensors(manifest.at("results"));
+    artifact.numPassed = artifact.operands.size();
+    section = Section::Workspace;
+    addTensors(manifest.at("workspace"));
+    section = Section::Kernels;
     for (const Json &entry : list(manifest.at("kernels")))
-      artifact.kernels.push_back(kernel(entry));
+      addStage(entry);
     return std::move(artifact);
   }
 
 private:
+  /// The signature introduces size names, and later sections only use them.
+  /// Kernels may use strides, addresses and the device besides.
+  enum class Section : uint8_t { Signature, Workspace, Kernels };
+
+  void addTensors(const Json &json) {
+    for (const Json &entry : list(json)) {
+      artifact.operands.push_back(operandType(entry));
+      if (artifact.operands.back().isScalar)
+        reject("'", artifact.operands.back().name, "' has no shape");
+    }
+  }
+
+  std::vector<size_t> operandNumbers(const Json &json, size_t least) const {
+    std::vector<size_t> numbers;
+    for (const Json &entry : list(json))
+      numbers.push_back(integer(entry, "an operand's number",
+                                static_cast<int64_t>(least),
+                                std::ssize(artifact.operands) - 1));
+    return numbers;
+  }
+
+  void addStage(const Json &json) {
+    Stage stage{operandNumbers(json.at("arguments"), 0),
+                operandNumbers(json.at("results"), artifact.numArguments)};
+    stageOperands = stage.arguments;
+    std::ranges::copy(stage.results, std::back_inserter(stageOperands));
+    for (const Json *entry = &json; entry; entry = entry->contains("fallback")
+                                                       ? &entry->at("fallback")
+                                                       : nullptr) {
+      stage.alternatives.push_back(artifact.kernels.size());
+      artifact.kernels.push_back(kernel(*entry));
+    }
+    artifact.stages.push_back(std::move(stage));
+  }
+
+  /// From a kernel's own number for an operand to the artifact's.
   size_t operandNumber(const Json &json, bool isScalar) const {
-    size_t number = integer(json, "an operand's number", 0,
-                            std::ssize(artifact.operands) - 1);
+    size_t number = stageOperands[integer(json, "an operand's number", 0,
+                                          std::ssize(stageOperands) - 1)];
     if (artifact.operands[number].isScalar != isScalar)
       reject("operand ", number, " is not a ", isScalar ? "scalar" : "tensor");
     return number;
@@ -93,7 +128,7 @@ private:
     std::vector<std::string> &names = artifact.sizeNames;
     int64_t number = std::ranges::find(names, name) - names.begin();
     if (number == std::ssize(names)) {
-      if (inLaunchPlan)
+      if (section != Section::Signature)
         reject("no operand has the size ", name);
       names.push_back(name);
     }
@@ -108,9 +143,13 @@ private:
     if (depth > maxExprDepth)
       reject("an expression is nested too deeply");
     std::string head = json.at(0);
-    if (inLaunchPlan && head == "sm_count")
+    bool inKernel = section == Section::Kernels;
+    if (inKernel && head == "sm_count")
       return {.kind = Expr::Kind::SmCount};
-    if (inLaunchPlan && head == "stride") {
+    if (inKernel && head == "address")
+      return {Expr::Kind::Address, static_cast<int64_t>(operandNumber(
+                                       json.at(1), /*isScalar=*/false))};
+    if (inKernel && head == "stride") {
       size_t operand = operandNumber(json.at(1), /*isScalar=*/false);
       int64_t rank = std::ssize(artifact.operands[operand].shape);
       return {Expr::Kind::Stride, static_cast<int64_t>(operand),
@@ -193,9 +232,8 @@ private:
 
   const Artifact::FileReader &readFile;
   Artifact artifact;
-  /// Shapes introduce size names; a launch plan only uses them, and may use
-  /// strides and the device besides.
-  bool inLaunchPlan = false;
+  Section section = Section::Signature;
+  std::vector<size_t> stageOperands;
 };
 
 } // namespace

@@ -10,6 +10,7 @@
 #include "raddle/Runtime/Error.h"
 #include "raddle/Runtime/Module.h"
 #include "raddle/Runtime/Operands.h"
+#include "raddle/Runtime/Workspace.h"
 #include "raddle/Simulator/Simulator.h"
 
 #include <cstdio>
@@ -105,11 +106,23 @@ RaddleStatus raddleDescribeResults(RaddleModule *module,
   });
 }
 
+RaddleStatus raddleWorkspaceBytes(RaddleModule *module,
+                                  const RaddleOperand *operands, size_t count,
+                                  size_t *bytes) {
+  return guard([&] {
+    const Artifact &artifact = required(module, "module")->getArtifact();
+    *required(bytes, "bytes") = workspaceBytes(
+        artifact, bindArguments(artifact, listOf(operands, count, "operands")));
+  });
+}
+
 RaddleStatus raddleLaunch(RaddleModule *module, const RaddleOperand *operands,
-                          size_t count, void *stream) {
+                          size_t count, void *workspace, size_t workspaceBytes,
+                          void *stream) {
   return guard([&] {
     required(module, "module")
-        ->launch(listOf(operands, count, "operands"), stream);
+        ->launch(listOf(operands, count, "operands"), workspace, workspaceBytes,
+                 stream);
   });
 }
 

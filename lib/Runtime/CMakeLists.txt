@@ -8,7 +8,8 @@ add_library(RaddleRuntime STATIC
   Launch.cpp
   Module.cpp
   Operands.cpp
-  SimulatedProgram.cpp)
+  SimulatedProgram.cpp
+  Workspace.cpp)
 target_include_directories(RaddleRuntime PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(RaddleRuntime
   PUBLIC RaddleSimulator

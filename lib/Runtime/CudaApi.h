@@ -54,6 +54,7 @@ enum Constant : uint32_t {
   X(ctxSynchronize, cuCtxSynchronize, void)                                    \
   X(moduleLoadData, cuModuleLoadData, Handle *, const void *)                  \
   X(moduleUnload, cuModuleUnload, Handle)                                      \
+  X(moduleGetGlobal, cuModuleGetGlobal_v2, Address *, size_t *, Handle, const char *) \
   X(moduleGetFunction, cuModuleGetFunction, Handle *, Handle, const char *)    \
   X(funcSetAttribute, cuFuncSetAttribute, Handle, uint32_t, int)               \
   X(pointerGetAttribute, cuPointerGetAttribute, void *, uint32_t, Address)     \

@@ -10,6 +10,7 @@
 #include "raddle/Runtime/Driver.h"
 #include "raddle/Runtime/Error.h"
 #include "raddle/Runtime/Operands.h"
+#include "raddle/Runtime/Workspace.h"
 
 #include <array>
 #include <bit>
@@ -53,8 +54,6 @@ struct Gpu {
   cuda::Device device = 0;
   cuda::Handle context = nullptr;
   int smCount;
-  std::mutex zerosMutex;
-  cuda::Address zeros = 0;
 };
 
 class CurrentContext {
@@ -173,6 +172,9 @@ struct CudaProgram::Image {
                                  static_cast<int>(kernel.sharedBytes)),
           "reserve shared memory");
     functions.push_back(function);
+    size_t bytes = 0;
+    check(api().moduleGetGlobal(&zeros, &bytes, module, zerosSymbol),
+          action.c_str());
   }
 
   Gpu &gpu;
@@ -180,6 +182,7 @@ struct CudaProgram::Image {
   cuda::Handle context;
   std::vector<cuda::Handle> modules;
   std::vector<cuda::Handle> functions;
+  cuda::Address zeros = 0;
 };
 
 namespace {
@@ -191,18 +194,7 @@ public:
 
   int64_t smCount() override { return image.gpu.smCount; }
 
-  void *zeros() override {
-    Gpu &gpu = image.gpu;
-    std::scoped_lock lock(gpu.zerosMutex);
-    if (!gpu.zeros) {
-      std::array<std::byte, 16> bytes{};
-      DeviceMemory memory = copyToDevice(bytes.data(), bytes.size());
-      // The copy is not ordered before work on a non-blocking stream.
-      check(api().streamSynchronize(nullptr), "copy to the GPU");
-      gpu.zeros = std::bit_cast<cuda::Address>(memory.release());
-    }
-    return std::bit_cast<void *>(gpu.zeros);
-  }
+  void *zeros() override { return std::bit_cast<void *>(image.zeros); }
 
   void encodeTensorMap(const sim::TensorMapInfo &info,
                        ParameterValue &value) override {
@@ -214,7 +206,7 @@ public:
           "encode a tensor map");
   }
 
-  void launch(size_t number, uint32_t blocks,
+  void launch(const Stage &, size_t number, uint32_t blocks,
               std::span<ParameterValue> parameters) override {
     std::vector<void *> pointers;
     pointers.reserve(parameters.size());
@@ -265,14 +257,14 @@ void CudaProgram::launch(Bindings bindings, void *stream) {
 }
 
 void CudaProgram::runOnCopies(Bindings bindings) {
-  std::span<const RaddleOperand> host = bindings.operands;
+  std::vector<RaddleOperand> host = bindings.operands;
   for (size_t i = artifact.numArguments; i < host.size(); ++i)
     if (!isContiguous(host[i]))
       throw Error(RaddleInvalidArgument, describe(artifact, i),
                   " must be contiguous to be copied from the GPU");
 
   CudaDriver driver(artifact, imageOn(0), nullptr);
-  std::vector<RaddleOperand> copies(host.begin(), host.end());
+  std::vector<RaddleOperand> copies = host;
   std::vector<DeviceMemory> memory;
   for (size_t i = 0; i < host.size(); ++i) {
     if (artifact.operands[i].isScalar || isEmpty(host[i]))
@@ -284,6 +276,9 @@ void CudaProgram::runOnCopies(Bindings bindings) {
         memory.back().get() + (std::bit_cast<uintptr_t>(host[i].data) - begin);
   }
   bindings.operands = copies;
+  size_t bytes = workspaceBytes(artifact, bindings);
+  DeviceMemory workspace = bytes ? allocate(bytes) : nullptr;
+  placeWorkspace(artifact, bindings, workspace.get(), bytes);
   runtime::launch(artifact, std::move(bindings), driver);
   check(api().streamSynchronize(nullptr), "finish the kernels");
   for (size_t i = artifact.numArguments; i < host.size(); ++i) {

@@ -82,6 +82,8 @@ std::optional<int64_t> Expr::evaluate(const Bindings &bindings) const {
     return bindings.sizes[value];
   case Kind::Stride:
     return bindings.operands[value].strides[axis];
+  case Kind::Address:
+    return reinterpret_cast<int64_t>(bindings.operands[value].data);
   case Kind::SmCount:
     return bindings.smCount;
   default:
@@ -125,6 +127,8 @@ std::string Expr::str(std::span<const std::string> sizeNames) const {
     return sizeNames[value];
   case Kind::Stride:
     return concat("stride(", value, ", ", axis, ")");
+  case Kind::Address:
+    return concat("address(", value, ")");
   case Kind::SmCount:
     return "sm_count";
   default:

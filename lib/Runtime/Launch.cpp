@@ -32,6 +32,7 @@ uint32_t tensorMapDataType(int bytes) {
 }
 
 struct PreparedKernel {
+  size_t number = 0;
   uint32_t blocks = 0;
   std::vector<ParameterValue> parameters;
 };
@@ -41,7 +42,23 @@ public:
   Planner(const Artifact &artifact, const Bindings &bindings, Driver &driver)
       : artifact(artifact), bindings(bindings), driver(driver) {}
 
-  PreparedKernel prepare(const Kernel &kernel) const {
+  /// The first alternative that takes the operands, or the last one's error.
+  PreparedKernel choose(const Stage &stage) const {
+    for (size_t number : stage.alternatives) {
+      try {
+        return prepare(number);
+      } catch (const Error &error) {
+        if (error.status != RaddleInvalidArgument ||
+            number == stage.alternatives.back())
+          throw;
+      }
+    }
+    throw Error(RaddleInternalError, "a stage has no kernel");
+  }
+
+private:
+  PreparedKernel prepare(size_t number) const {
+    const Kernel &kernel = artifact.kernels[number];
     for (const Requirement &requirement : kernel.requirements)
       if (evaluate(requirement.condition) == 0)
         throw Error(RaddleInvalidArgument, requirement.message, listSizes());
@@ -50,7 +67,7 @@ public:
       throw Error(RaddleInvalidArgument, "kernel ", kernel.name, " would need ",
                   blocks, " blocks, but a grid holds at most ", maxBlocks,
                   listSizes());
-    PreparedKernel prepared{static_cast<uint32_t>(blocks)};
+    PreparedKernel prepared{number, static_cast<uint32_t>(blocks)};
     if (blocks == 0)
       return prepared;
     prepared.parameters.reserve(kernel.parameters.size());
@@ -61,7 +78,6 @@ public:
     return prepared;
   }
 
-private:
   int64_t evaluate(const Expr &expr) const {
     // Checking the operands' shapes has bound every size.
     if (std::optional<int64_t> value = expr.evaluate(bindings))
@@ -174,12 +190,13 @@ void launch(const Artifact &artifact, Bindings bindings, Driver &driver) {
   bindings.smCount = driver.smCount();
   Planner planner(artifact, bindings, driver);
   std::vector<PreparedKernel> prepared;
-  prepared.reserve(artifact.kernels.size());
-  for (const Kernel &kernel : artifact.kernels)
-    prepared.push_back(planner.prepare(kernel));
+  prepared.reserve(artifact.stages.size());
+  for (const Stage &stage : artifact.stages)
+    prepared.push_back(planner.choose(stage));
   for (size_t i = 0; i < prepared.size(); ++i)
     if (prepared[i].blocks != 0)
-      driver.launch(i, prepared[i].blocks, prepared[i].parameters);
+      driver.launch(artifact.stages[i], prepared[i].number, prepared[i].blocks,
+                    prepared[i].parameters);
 }
 
 } // namespace raddle::runtime

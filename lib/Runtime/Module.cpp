@@ -10,6 +10,7 @@
 #include "SimulatedProgram.h"
 #include "raddle/Runtime/Error.h"
 #include "raddle/Runtime/Operands.h"
+#include "raddle/Runtime/Workspace.h"
 
 namespace raddle::runtime {
 
@@ -20,8 +21,11 @@ Module::Module(Artifact loaded)
 
 Module::~Module() = default;
 
-void Module::launch(std::span<const RaddleOperand> operands, void *stream) {
-  cuda->launch(bindOperands(artifact, operands), stream);
+void Module::launch(std::span<const RaddleOperand> operands, void *workspace,
+                    size_t workspaceBytes, void *stream) {
+  Bindings bindings = bindOperands(artifact, operands);
+  placeWorkspace(artifact, bindings, workspace, workspaceBytes);
+  cuda->launch(std::move(bindings), stream);
 }
 
 void Module::simulate(std::span<const RaddleOperand> operands,

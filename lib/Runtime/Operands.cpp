@@ -76,12 +76,12 @@ public:
   Checker(const Artifact &artifact, std::span<const RaddleOperand> operands)
       : artifact(artifact), operands(operands),
         origins(artifact.sizeNames.size()) {
-    if (operands.size() != artifact.operands.size())
+    if (operands.size() != artifact.numPassed)
       throw Error(RaddleInvalidArgument, artifact.name, " takes ",
-                  artifact.operands.size(),
-                  " operands, results included, but got ", operands.size());
+                  artifact.numPassed, " operands, results included, but got ",
+                  operands.size());
     bindings.sizes.resize(artifact.sizeNames.size());
-    bindings.operands = operands;
+    bindings.operands.assign(operands.begin(), operands.end());
     for (size_t i = 0; i < artifact.numArguments; ++i)
       checkType(i);
     solveSizes();
@@ -264,8 +264,10 @@ bool mayOverlap(const RaddleOperand &a, const RaddleOperand &b) {
 }
 
 std::string describe(const Artifact &artifact, size_t operand) {
-  return concat(operand < artifact.numArguments ? "argument '" : "result '",
-                artifact.operands[operand].name, "'");
+  const char *kind = operand < artifact.numArguments ? "argument"
+                     : operand < artifact.numPassed  ? "result"
+                                                     : "workspace tensor";
+  return concat(kind, " '", artifact.operands[operand].name, "'");
 }
 
 void describeResults(const Artifact &artifact,
@@ -280,6 +282,11 @@ void describeResults(const Artifact &artifact,
       result.shape[axis] = checker.expectedExtent(i, axis);
     makeContiguous(result);
   }
+}
+
+Bindings bindArguments(const Artifact &artifact,
+                       std::span<const RaddleOperand> operands) {
+  return std::move(Checker(artifact, operands).bindings);
 }
 
 Bindings bindOperands(const Artifact &artifact,

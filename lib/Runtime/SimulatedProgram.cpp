@@ -9,41 +9,41 @@
 #include "raddle/Runtime/Driver.h"
 #include "raddle/Runtime/Error.h"
 #include "raddle/Runtime/Operands.h"
+#include "raddle/Runtime/Workspace.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 
 namespace raddle::runtime {
 namespace {
 
 constexpr int64_t h100SmCount = 132;
 
+struct FreeOnHost {
+  void operator()(void *data) const { std::free(data); }
+};
+using HostMemory = std::unique_ptr<void, FreeOnHost>;
+
+/// All ones is a NaN, so an element that is read but never written shows.
+HostMemory allocatePoisoned(size_t bytes) {
+  if (bytes == 0)
+    return nullptr;
+  HostMemory memory(std::aligned_alloc(RADDLE_WORKSPACE_ALIGNMENT, bytes));
+  if (!memory)
+    throw Error(RaddleInvalidArgument, "the workspace of ", bytes,
+                " bytes does not fit this machine's memory");
+  std::memset(memory.get(), 0xff, bytes);
+  return memory;
+}
+
 class SimulatorDriver final : public Driver {
 public:
-  SimulatorDriver(const Artifact &artifact,
-                  std::span<const sim::Module> modules,
+  SimulatorDriver(const Artifact &artifact, SimulatedProgram &program,
                   std::span<const RaddleOperand> operands,
                   const RaddleSimulation &options)
-      : artifact(artifact), modules(modules), options(options) {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const RaddleOperand &tensor = operands[i];
-      if (artifact.operands[i].isScalar || isEmpty(tensor))
-        continue;
-      int64_t bytes = dataTypes[tensor.type].bytes;
-      sim::Buffer buffer{.name = artifact.operands[i].name,
-                         .data = tensor.data,
-                         .elementBytes = bytes,
-                         .writable = i >= artifact.numArguments};
-      for (int axis = 0; axis < tensor.rank; ++axis)
-        if (tensor.shape[axis] > 1)
-          buffer.axes.push_back(
-              {tensor.shape[axis], tensor.strides[axis] * bytes});
-      buffers.push_back(std::move(buffer));
-    }
-    buffers.push_back({.name = "the stand-in for an empty tensor",
-                       .data = zeroBytes.data(),
-                       .elementBytes = std::ssize(zeroBytes),
-                       .writable = false});
-  }
+      : artifact(artifact), program(program), operands(operands),
+        options(options) {}
 
   int64_t smCount() override {
     return options.smCount ? options.smCount : h100SmCount;
@@ -56,10 +56,10 @@ public:
     value.bytes = sim::encodeTensorMap(info);
   }
 
-  void launch(size_t number, uint32_t blocks,
+  void launch(const Stage &stage, size_t number, uint32_t blocks,
               std::span<ParameterValue> parameters) override {
     const Kernel &kernel = artifact.kernels[number];
-    const sim::Module &module = modules[number];
+    sim::Module module = program.decoded(number);
     std::vector<std::byte> packed =
         pack(kernel, module.getParameters(kernel.name), parameters);
     std::vector<sim::TraceEntry> trace;
@@ -67,7 +67,7 @@ public:
                                 .block = {kernel.threads, 1, 1},
                                 .sharedBytes = kernel.sharedBytes,
                                 .parameters = packed,
-                                .buffers = buffers,
+                                .buffers = buffersOf(stage),
                                 .seed = options.seed,
                                 .trace = options.trace ? &trace : nullptr});
     if (!options.trace)
@@ -80,6 +80,35 @@ public:
   }
 
 private:
+  /// A stage may touch only its own operands, and write only its results.
+  std::vector<sim::Buffer> buffersOf(const Stage &stage) {
+    std::vector<sim::Buffer> buffers;
+    auto add = [&](size_t i, bool writable) {
+      const RaddleOperand &tensor = operands[i];
+      if (artifact.operands[i].isScalar || isEmpty(tensor))
+        return;
+      int64_t bytes = dataTypes[tensor.type].bytes;
+      sim::Buffer buffer{.name = artifact.operands[i].name,
+                         .data = tensor.data,
+                         .elementBytes = bytes,
+                         .writable = writable};
+      for (int axis = 0; axis < tensor.rank; ++axis)
+        if (tensor.shape[axis] > 1)
+          buffer.axes.push_back(
+              {tensor.shape[axis], tensor.strides[axis] * bytes});
+      buffers.push_back(std::move(buffer));
+    };
+    for (size_t i : stage.arguments)
+      add(i, /*writable=*/false);
+    for (size_t i : stage.results)
+      add(i, /*writable=*/true);
+    buffers.push_back({.name = "the stand-in for an empty tensor",
+                       .data = zeroBytes.data(),
+                       .elementBytes = std::ssize(zeroBytes),
+                       .writable = false});
+    return buffers;
+  }
+
   /// A GPU would read past a value of the wrong size, so this checks each.
   static std::vector<std::byte> pack(const Kernel &kernel,
                                      std::span<const sim::Parameter> layout,
@@ -102,19 +131,18 @@ private:
   }
 
   const Artifact &artifact;
-  std::span<const sim::Module> modules;
+  SimulatedProgram &program;
+  std::span<const RaddleOperand> operands;
   RaddleSimulation options;
-  std::vector<sim::Buffer> buffers;
   alignas(16) std::array<std::byte, 16> zeroBytes{};
 };
 
 } // namespace
 
-const std::vector<sim::Module> &SimulatedProgram::decoded() {
+sim::Module SimulatedProgram::decoded(size_t kernel) {
   std::scoped_lock lock(mutex);
-  while (modules.size() < artifact.kernels.size())
-    modules.emplace_back(artifact.kernels[modules.size()].ptx);
-  return modules;
+  return modules.try_emplace(kernel, artifact.kernels[kernel].ptx)
+      .first->second;
 }
 
 void SimulatedProgram::launch(Bindings bindings,
@@ -122,8 +150,11 @@ void SimulatedProgram::launch(Bindings bindings,
   if (options.smCount < 0)
     throw Error(RaddleInvalidArgument, "a simulated GPU cannot have ",
                 options.smCount, " multiprocessors");
-  SimulatorDriver driver(artifact, decoded(), bindings.operands, options);
-  runtime::launch(artifact, std::move(bindings), driver);
+  size_t bytes = workspaceBytes(artifact, bindings);
+  HostMemory workspace = allocatePoisoned(bytes);
+  placeWorkspace(artifact, bindings, workspace.get(), bytes);
+  SimulatorDriver driver(artifact, *this, bindings.operands, options);
+  runtime::launch(artifact, bindings, driver);
 }
 
 } // namespace raddle::runtime

@@ -10,6 +10,7 @@
 #include "raddle/Runtime/Artifact.h"
 #include "raddle/Simulator/Simulator.h"
 
+#include <map>
 #include <mutex>
 
 namespace raddle::runtime {
@@ -20,13 +21,13 @@ public:
 
   void launch(Bindings bindings, const RaddleSimulation &options);
 
-private:
-  /// Each kernel's PTX, decoded at the first launch.
-  const std::vector<sim::Module> &decoded();
+  /// A kernel's PTX, which is decoded at its first launch.
+  sim::Module decoded(size_t kernel);
 
+private:
   const Artifact &artifact;
   std::mutex mutex;
-  std::vector<sim::Module> modules;
+  std::map<size_t, sim::Module> modules;
 };
 
 } // namespace raddle::runtime

@@ -104,35 +104,73 @@ class Framework:
     # None if the framework has no such notion, so that a launch must be waited for.
     current_stream: int | None
     empty: Callable[[tuple[int, ...], dtypes.DType], Any]
+    # Bytes that may be dropped as soon as work on the given stream is queued. Without a
+    # current stream, only once that work is done.
+    scratch: Callable[[int, int], Any]
     # Makes the tensors' GPU the current one, which exporting and allocating rely on.
     on_gpu: AbstractContextManager[Any] = field(default_factory=nullcontext)
+
+
+def _torch(torch: Any, tensor: Any, gpu: int) -> Framework:
+    current = torch.cuda.current_stream(gpu).cuda_stream
+
+    def empty(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
+        return tensor.new_empty(shape, dtype=getattr(torch, dtype.numpy_name))
+
+    def scratch(size: int, stream: int) -> Any:
+        memory = empty((size,), dtypes.u8)
+        if stream > DEFAULT_STREAM and stream != current:
+            memory.record_stream(torch.cuda.ExternalStream(stream, gpu))
+        elif stream != current:
+            memory.record_stream(torch.cuda.default_stream(gpu))
+        return memory
+
+    return Framework(current, empty, scratch, torch.cuda.device(gpu))
+
+
+def _cupy(cupy: Any, tensor: Any) -> Framework:
+    with tensor.device:
+        current = cupy.cuda.get_current_stream().ptr
+
+    def empty(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
+        return cupy.empty(shape, dtype.numpy)
+
+    def scratch(size: int, stream: int) -> Any:
+        # The pool hands memory out again only on the stream that first took it.
+        with nullcontext() if stream == current else cupy.cuda.ExternalStream(stream):
+            return empty((size,), dtypes.u8)
+
+    return Framework(current, empty, scratch, tensor.device)
+
+
+def _jax(jax: Any, tensor: Any) -> Framework:
+    def empty(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
+        return jax.numpy.zeros(shape, dtype.numpy, device=tensor.device)
+
+    return Framework(None, empty, lambda size, _: empty((size,), dtypes.u8))
+
+
+def _unknown(tensor: Any) -> Framework:
+    def refuse(argument: str, shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
+        raise error(
+            f"Raddle cannot make a {type(tensor).__name__}; "
+            f"pass `{argument}=` with a tensor of type {dtype} and shape {shape}"
+        )
+
+    return Framework(
+        None,
+        lambda shape, dtype: refuse("out", shape, dtype),
+        lambda size, _: refuse("workspace", (size,), dtypes.u8),
+    )
 
 
 def framework_of(tensor: Any, gpu: int) -> Framework:
     """The framework that `tensor` belongs to. Imports none."""
     torch, cupy, jax = (sys.modules.get(name) for name in ("torch", "cupy", "jax"))
-
     if torch and isinstance(tensor, torch.Tensor):
-        return Framework(
-            torch.cuda.current_stream(gpu).cuda_stream,
-            lambda shape, dtype: tensor.new_empty(shape, dtype=getattr(torch, dtype.numpy_name)),
-            torch.cuda.device(gpu),
-        )
-
+        return _torch(torch, tensor, gpu)
     if cupy and isinstance(tensor, cupy.ndarray):
-        with tensor.device:
-            stream = cupy.cuda.get_current_stream().ptr
-        return Framework(stream, lambda shape, dtype: cupy.empty(shape, dtype.numpy), tensor.device)
-
+        return _cupy(cupy, tensor)
     if jax and isinstance(tensor, jax.Array):
-        return Framework(
-            None, lambda shape, dtype: jax.numpy.zeros(shape, dtype.numpy, device=tensor.device)
-        )
-
-    def cannot_allocate(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
-        raise error(
-            f"Raddle cannot make a {type(tensor).__name__}; "
-            f"pass `out=` with a tensor of type {dtype} and shape {shape}"
-        )
-
-    return Framework(None, cannot_allocate)
+        return _jax(jax, tensor)
+    return _unknown(tensor)

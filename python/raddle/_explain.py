@@ -71,20 +71,26 @@ def _schedule(schedule: Mapping[str, Any]) -> Iterator[str]:
     yield from _indented(_fields(schedule, skip=("ii", "lower_bound", "status", "solver_seconds")))
 
 
-def _kernel(kernel: Mapping[str, Any]) -> Iterator[str]:
+def _kernel(kernel: Mapping[str, Any], title: str = "Kernel") -> Iterator[str]:
     yield (
-        f"Kernel {kernel['name']}: {kernel['threads']} threads, "
+        f"{title} {kernel['name']}: {kernel['threads']} threads, "
         f"{kernel['shared_bytes']} bytes of shared memory, {kernel['registers']} registers at "
         f"entry, {kernel['spill_bytes']} bytes spilled"
     )
     shown = ("name", "threads", "shared_bytes", "registers", "spill_bytes", "stack_bytes")
-    yield from _indented(_fields(kernel, skip=(*shown, "schedules")))
+    yield from _indented(_fields(kernel, skip=(*shown, "schedules", "fallback")))
     for schedule in kernel["schedules"]:
         yield from _indented(_schedule(schedule))
+    if "fallback" in kernel:
+        yield from _indented(_kernel(kernel["fallback"], "Fallback"))
 
 
 def explain(report: Mapping[str, Any]) -> str:
     lines = [f"{report['name']} for {report['target']}"]
+    if report["workspace_bytes"] is None:
+        lines.append("Workspace: more than any memory holds at the typical sizes")
+    elif report["workspace_bytes"]:
+        lines.append(f"Workspace: {report['workspace_bytes']} bytes at the typical sizes")
     if report.get("fusion"):
         lines += ["", "Fusion:", *_indented(_fusion(report["fusion"]))]
     for kernel in report["kernels"]:

@@ -87,7 +87,8 @@ def _api() -> ctypes.CDLL:
     api.raddleUnload.argtypes = (pointer,)
     api.raddleUnload.restype = None
     api.raddleDescribeResults.argtypes = call
-    api.raddleLaunch.argtypes = (*call, pointer)
+    api.raddleWorkspaceBytes.argtypes = (*call, pointer)
+    api.raddleLaunch.argtypes = (*call, pointer, ctypes.c_size_t, pointer)
     api.raddleSimulate.argtypes = (*call, pointer)
     api.raddleRun.argtypes = (*call, ctypes.c_int)
     api.raddleSynchronize.argtypes = (ctypes.c_int, pointer)
@@ -127,8 +128,15 @@ class Module:
     def describe_results(self, operands: Operands) -> None:
         _check(_api().raddleDescribeResults(self._handle, operands, len(operands)))
 
-    def launch(self, operands: Operands, stream: int) -> None:
-        _check(_api().raddleLaunch(self._handle, operands, len(operands), stream))
+    def workspace_bytes(self, operands: Operands) -> int:
+        size = ctypes.c_size_t()
+        _check(
+            _api().raddleWorkspaceBytes(self._handle, operands, len(operands), ctypes.byref(size))
+        )
+        return size.value
+
+    def launch(self, operands: Operands, workspace: int, size: int, stream: int) -> None:
+        _check(_api().raddleLaunch(self._handle, operands, len(operands), workspace, size, stream))
 
     def run(self, operands: Operands) -> None:
         _check(_api().raddleRun(self._handle, operands, len(operands), _DEVICE_CUDA))

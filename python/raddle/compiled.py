@@ -24,11 +24,22 @@ _SCALAR_CLASSES: dict[str, Any] = {"float": Real, "int": Integral, "bool": bool}
 
 @dataclass(frozen=True)
 class Kernel:
-    """The code of one kernel."""
+    """The code of one kernel, and the kernel that takes the operands which it cannot."""
 
     name: str
     ptx: str = field(repr=False)
     cubin: bytes = field(repr=False)
+    fallback: Kernel | None = None
+
+
+def _kernel(entry: Mapping[str, Any], files: Mapping[str, bytes]) -> Kernel:
+    fallback = _kernel(entry["fallback"], files) if "fallback" in entry else None
+    return Kernel(entry["name"], files[entry["ptx"]].decode(), files[entry["cubin"]], fallback)
+
+
+def _code_files(entry: Mapping[str, Any]) -> list[str]:
+    others = _code_files(entry["fallback"]) if "fallback" in entry else []
+    return [entry["ptx"], entry["cubin"], *others]
 
 
 @dataclass(frozen=True)
@@ -95,6 +106,20 @@ def _stream_handle(stream: Any) -> int:
     )
 
 
+def _scratch(workspace: Any, stream: int, alive: list[object]) -> tuple[int, int]:
+    """The address and the size of a workspace."""
+    label, memory = "`workspace`", _runtime.Operand()
+    _dlpack.gpu_of(workspace, label)
+    alive.append(_dlpack.export(workspace, label, stream, memory))
+    if (
+        memory.dtype != dtypes.u8
+        or memory.rank != 1
+        or (memory.shape[0] > 1 and memory.strides[0] != 1)
+    ):
+        raise error(f"{label} must be a contiguous u8 tensor with one axis")
+    return memory.data or 0, memory.shape[0]
+
+
 class Compiled:
     """An operator's artifact, ready to run. Made by `Operator.compile` or `load`."""
 
@@ -104,13 +129,11 @@ class Compiled:
         manifest = json.loads(files[_MANIFEST])
         self._arguments = _slots("argument", manifest["arguments"])
         self._results = _slots("result", manifest["results"])
+        self._has_workspace = bool(manifest["workspace"])
         self.name: str = manifest["name"]
         self.target: str = manifest["target"]
         self.report: dict[str, Any] = json.loads(files[_REPORT])
-        self.kernels = tuple(
-            Kernel(entry["name"], files[entry["ptx"]].decode(), files[entry["cubin"]])
-            for entry in manifest["kernels"]
-        )
+        self.kernels = tuple(_kernel(entry, files) for entry in manifest["kernels"])
 
     def __repr__(self) -> str:
         return f"<Compiled {self.name} for {self.target}>"
@@ -118,10 +141,13 @@ class Compiled:
     def __reduce__(self) -> tuple[type[Compiled], tuple[dict[str, bytes]]]:
         return Compiled, (self._files,)
 
-    def __call__(self, *arguments: Any, out: Any = None, stream: Any = None) -> Any:
+    def __call__(
+        self, *arguments: Any, out: Any = None, stream: Any = None, workspace: Any = None
+    ) -> Any:
         """Launches on the tensors' GPU, by default on their framework's current stream.
 
         `out` is a tensor, or a tuple with one for each result, to write in place of new ones.
+        `workspace` is a u8 vector to use as scratch memory in place of a new one.
         """
         operands, alive = self._start_call(arguments)
         given = self._given_results(out)
@@ -135,10 +161,12 @@ class Compiled:
         framework = _dlpack.framework_of(next(iter(tensors.values())), gpus[0])
         handle = (framework.current_stream or 0) if stream is None else _stream_handle(stream)
 
+        # Work already queued on the launch's own stream needs no waiting for.
+        same_stream = handle == framework.current_stream
+        order = _dlpack.NO_SYNCHRONIZATION if same_stream else handle or _dlpack.DEFAULT_STREAM
+        must_wait = stream is None
+
         def export(i: int, tensor: Any) -> None:
-            # Work already queued on the launch's own stream needs no waiting for.
-            same_stream = handle == framework.current_stream
-            order = _dlpack.NO_SYNCHRONIZATION if same_stream else handle or _dlpack.DEFAULT_STREAM
             alive.append(_dlpack.export(tensor, slots[i].label, order, operands[i]))
 
         with framework.on_gpu:
@@ -149,8 +177,13 @@ class Compiled:
                 results = [framework.empty(*result) for result in self._describe_results(operands)]
                 for i, tensor in enumerate(results, len(arguments)):
                     export(i, tensor)
-        self._module.launch(operands, handle)
-        if stream is None and framework.current_stream is None:
+            needed = self._module.workspace_bytes(operands) if self._has_workspace else 0
+            if workspace is None and needed:
+                workspace = framework.scratch(needed, handle)
+                must_wait = True
+            address, size = (0, 0) if workspace is None else _scratch(workspace, order, alive)
+        self._module.launch(operands, address, size, handle)
+        if must_wait and framework.current_stream is None:
             _runtime.synchronize(gpus[0], handle)
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -164,8 +197,8 @@ class Compiled:
     ) -> Any:
         """Runs the emitted PTX on NumPy arrays in the simulator, with every check on.
 
-        `seed` picks the interleaving and `sm_count` shrinks the GPU. `trace` receives, under each
-        kernel's name, the `(warp, PTX line)` of every instruction that block 0 executed.
+        `seed` picks the interleaving and `sm_count` shrinks the GPU. `trace` receives, under the
+        name of each kernel that ran, the `(warp, PTX line)` of all that block 0 executed.
         """
         seed = _whole_number(seed, "seed", 0)
         sm_count = 0 if sm_count is None else _whole_number(sm_count, "sm_count", 1)
@@ -263,7 +296,7 @@ def load(folder: str | os.PathLike[str]) -> Compiled:
         # The runtime turns down any other version, and any file outside the folder.
         if manifest["format_version"] == _runtime.FORMAT_VERSION:
             names = [f"{manifest['name']}.h"]
-            names += [kernel[kind] for kernel in manifest["kernels"] for kind in ("ptx", "cubin")]
+            names += [name for kernel in manifest["kernels"] for name in _code_files(kernel)]
             files |= {name: (path / name).read_bytes() for name in names if "/" not in name}
         return Compiled(files)
     except OSError as problem:

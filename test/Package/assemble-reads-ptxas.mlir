@@ -1,12 +1,14 @@
 // RUN: rm -rf %t && raddle-compile %s --target=sm_90a -o %t
 // RUN: FileCheck %s < %t/report.json
 
+// CHECK:      "fallback": {
+// CHECK:        "name": "spills"
+// CHECK:        "registers": 24
+// CHECK:        "spill_bytes": {{[1-9][0-9]*}}
+// CHECK:      "name": "ignored"
 // CHECK:      "ptxas_notes": [
 // CHECK-NEXT:   "(C7508) {{.*}}setmaxnreg
 // CHECK:      "spill_bytes": 0
-// CHECK:      "name": "spills"
-// CHECK:      "registers": 24
-// CHECK:      "spill_bytes": {{[1-9][0-9]*}}
 func.func private @f() attributes {raddle.kernels = [@kernels::@ignored, @kernels::@spills]}
 
 gpu.module @kernels [#nvvm.target<chip = "sm_90a", features = "+ptx80">] {

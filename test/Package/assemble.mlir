@@ -5,7 +5,7 @@
 func.func private @pair(tensor<4xf32> {alg.name = "x", alg.shape = [4]})
     attributes {raddle.kernels = [@kernels::@second, @kernels::@first]}
 
-// Each kernel gets a binary of its own, in launch order, with its code alone.
+// Each kernel gets a binary of its own, best first, with its code alone.
 // CHECK:      gpu.binary @second_binary
 // CHECK-SAME:   #gpu.kernel_metadata<"second"
 // CHECK-SAME:   function = "pair"

@@ -54,3 +54,12 @@ func.func private @f() -> tensor<4xf32> attributes {raddle.kernels = [@kernels::
 gpu.module @kernels [#nvvm.target<chip = "sm_90a", features = "+ptx80">] {
   llvm.func @f_0() attributes {nvvm.kernel, raddle.launch = {}} { llvm.return }
 }
+
+// -----
+
+// expected-error @below {{no stage writes result 1, which repeats an argument or another result}}
+func.func @plan() -> (tensor<f32>, tensor<f32>) {
+  %0 = call @f() : () -> tensor<f32>
+  return %0, %0 : tensor<f32>, tensor<f32>
+}
+func.func private @f() -> tensor<f32> attributes {raddle.kernels = [@kernels::@f_0]}

@@ -1,9 +1,11 @@
 """The hand-written kernels of test/Package/Inputs, which test the runtime without the emitter."""
 
 import functools
+import subprocess
 from pathlib import Path
 
 import raddle as rd
+from raddle import _native
 
 INPUTS = Path(__file__).parents[1] / "Package" / "Inputs"
 
@@ -22,3 +24,17 @@ def scale():
 def tile():
     """The first 8 x 32 tile of x, loaded by TMA."""
     return rd.compile_mlir(source("tile"), "sm_90a")
+
+
+def compile_plan(stages):
+    """Compiles plan.mlir with `stages` in place of scale.mlir."""
+    command = [_native.tool("raddle-opt"), "--raddle-assemble"]
+    text = stages + source("tile") + source("plan")
+    assembled = subprocess.run(command, input=text, text=True, capture_output=True, check=True)
+    return rd.compile_mlir(assembled.stdout, "sm_90a")
+
+
+@functools.cache
+def plan():
+    """The first 8 x 32 tile of scale applied twice, and scale applied once."""
+    return compile_plan(source("scale"))

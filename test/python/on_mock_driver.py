@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from handwritten import scale, source, tile
+from handwritten import plan, scale, source, tile
 
 import raddle as rd
 from raddle import _dlpack, _native
@@ -42,7 +42,7 @@ class Tensor:
         memory = (ctypes.c_char * array.nbytes).from_address(address.value)
         self.array = np.ndarray(array.shape, array.dtype, memory, strides=array.strides)
         self.array[...] = array
-        self.gpu, self.exported_for = gpu, []
+        self.gpu, self.exported_for, self.used_on = gpu, [], []
 
     def __dlpack_device__(self):
         return 2, self.gpu
@@ -52,12 +52,16 @@ class Tensor:
         return self.array.__dlpack__()
 
     def new_empty(self, shape, dtype):
-        return Tensor(np.full(shape, np.nan, dtype), self.gpu)
+        self.newest = Tensor(np.full(shape, 255, dtype), self.gpu)
+        return self.newest
+
+    def record_stream(self, stream):
+        self.used_on.append(stream)
 
 
 @pytest.fixture(autouse=True)
 def artifacts():
-    for compiled in (scale(), tile()):
+    for compiled in (scale(), tile(), plan()):
         compiled.save(ARTIFACTS / compiled.name)
     yield
     assert state.context_depth == 0
@@ -69,8 +73,9 @@ def as_torch(monkeypatch):
     cuda = SimpleNamespace(
         current_stream=lambda gpu: SimpleNamespace(cuda_stream=CURRENT_STREAM + gpu),
         device=contextlib.nullcontext,
+        ExternalStream=lambda handle, gpu: handle,
     )
-    torch = SimpleNamespace(Tensor=Tensor, float32=np.float32, cuda=cuda)
+    torch = SimpleNamespace(Tensor=Tensor, float32=np.float32, uint8=np.uint8, cuda=cuda)
     monkeypatch.setitem(sys.modules, "torch", torch)
 
 
@@ -101,7 +106,40 @@ def test_an_unknown_framework_needs_out_and_is_waited_for():
 @pytest.mark.parametrize("x", [X, X[:0]])
 def test_tensor_maps_and_large_shared_memory(as_torch, x):
     expected = np.pad(x, [(0, 8 - len(x)), (0, 20)])
-    np.testing.assert_array_equal(tile()(Tensor(x)).array, expected)
+    x, out = Tensor(x), Tensor(np.ones((8, 32), np.float32))
+    before = state.allocations, state.synchronizations
+    np.testing.assert_array_equal(tile()(x, out=out).array, expected)
+    assert (state.allocations, state.synchronizations) == before
+
+
+@pytest.mark.parametrize(("stream", "used_on"), [(None, []), (64, [64])])
+def test_the_workspace_comes_from_the_framework(as_torch, stream, used_on):
+    x, waits = Tensor(X), state.synchronizations
+    corner, _ = plan()(2, x, stream=stream)
+    np.testing.assert_array_equal(corner.array[:5, :12], X * 4 + 3)
+    assert (x.newest.array.shape, x.newest.used_on) == ((256,), used_on)
+    assert state.synchronizations == waits
+
+
+def test_a_workspace_of_the_callers():
+    x, out = Tensor(X), (Tensor(np.zeros((8, 32), np.float32)), Tensor(X))
+    with pytest.raises(rd.Error, match=r"pass `workspace=` .* u8 and shape \(256,\)"):
+        plan()(2, x, out=out)
+    for workspace, message in [
+        (Tensor(np.zeros(255, np.uint8)), "the workspace has 255 bytes, but plan needs 256"),
+        (Tensor(np.zeros(256, np.uint8), gpu=1), "workspace tensor 'out' is on GPU 1"),
+        (Tensor(X), "`workspace` must be a contiguous u8 tensor"),
+    ]:
+        with pytest.raises(rd.Error, match=message):
+            plan()(2, x, out=out, workspace=workspace)
+    plan()(2, x, out=out, workspace=Tensor(np.zeros(256, np.uint8)))
+    np.testing.assert_array_equal(out[0].array[:5, :12], X * 4 + 3)
+
+
+def test_running_on_copies_brings_its_own_workspace():
+    before = state.allocations
+    np.testing.assert_array_equal(plan().run(2, X)[0][:5, :12], X * 4 + 3)
+    assert state.allocations == before
 
 
 def test_no_blocks_is_no_launch(as_torch):

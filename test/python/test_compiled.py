@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from handwritten import scale, source, tile
+from handwritten import compile_plan, plan, scale, source, tile
 
 import raddle as rd
 from raddle import sim
@@ -57,6 +57,46 @@ def test_the_trace_names_lines_of_the_ptx():
     lines = scale().kernels[0].ptx.splitlines()
     assert [warp for warp, line in trace["scale_0"] if "st.global" in lines[line - 1]] == [0]
     assert {warp for warp, _ in trace["scale_0"]} == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("x", [X, X.T, X[:0]])
+def test_stages_pass_tensors_through_results_and_the_workspace(x):
+    corner, once = plan().simulate(2, x)
+    np.testing.assert_array_equal(once, x * 2 + 1)
+    np.testing.assert_array_equal(corner, np.pad(x * 4 + 3, [(0, 8), (0, 32)])[:8, :32])
+
+
+def test_the_report_has_the_stages_and_the_workspace():
+    assert [kernel["name"] for kernel in plan().report["kernels"]] == [
+        "scale_0",
+        "scale_0",
+        "tile_0",
+    ]
+    assert plan().report["workspace_bytes"] == 4096 * 4096 * 4
+    assert "Workspace: 67108864 bytes" in plan().explain()
+
+
+def test_an_unwritten_workspace_shows_as_nan():
+    corner, _ = compile_plan(source("scale").replace('blocks = "M"', "blocks = 1")).simulate(1, X)
+    np.testing.assert_array_equal(corner[0, :12], X[0] + 2)
+    assert np.isnan(corner[1:5, :12]).all()
+
+
+def test_the_trace_shows_which_alternative_ran(tmp_path):
+    function, module = source("scale").split("gpu.module")
+    aligned = module.replace("scale_", "aligned_").replace(
+        '["<=", "N", 128]', '["==", ["%", ["address", 0], 16], 0]'
+    )
+    function = function.replace("kernels = [", "kernels = [@aligned_kernels::@aligned_0, ")
+    rd.compile_mlir("gpu.module".join([function, aligned, module]), "sm_90a").save(tmp_path)
+    compiled = rd.load(tmp_path)
+    for x, name in [(X, "aligned_0"), (X[:, 1:], "scale_0")]:
+        trace = {}
+        np.testing.assert_array_equal(compiled.simulate(x, 2, trace=trace), x * 2 + 1)
+        assert list(trace) == [name]
+    assert [kernel.fallback.name for kernel in compiled.kernels] == ["scale_0"]
+    assert compiled.report["kernels"][0]["fallback"]["name"] == "scale_0"
+    assert "Fallback scale_0: 128 threads" in compiled.explain()
 
 
 def test_a_fault_keeps_its_kind():

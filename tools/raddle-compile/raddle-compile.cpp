@@ -113,7 +113,7 @@ LogicalResult compile(const Flags &flags) {
     return failure();
   std::chrono::duration<double> elapsed =
       std::chrono::steady_clock::now() - start;
-  auto files = raddle::artifactFiles(*function, elapsed.count());
+  auto files = raddle::artifactFiles(*function, elapsed.count(), flags.typical);
   if (failed(files))
     return failure();
   if (llvm::Error error = raddle::writeArtifact(*files, flags.output))

@@ -159,14 +159,14 @@ void run(const Flags &flags) {
     reject("an artifact for ", artifact.target,
            " runs with --device=sim or --device=cuda");
   size_t numArguments = artifact.numArguments;
-  size_t numResults = artifact.operands.size() - numArguments;
+  size_t numResults = artifact.numPassed - numArguments;
   if (flags.inputs.size() != numArguments || flags.outputs.size() != numResults)
     reject(artifact.name, " needs ", numArguments, " --input and ", numResults,
            " --output files, but got ", flags.inputs.size(), " and ",
            flags.outputs.size());
 
-  std::vector<NpyArray> arrays(artifact.operands.size());
-  std::vector<RaddleOperand> operands(artifact.operands.size());
+  std::vector<NpyArray> arrays(artifact.numPassed);
+  std::vector<RaddleOperand> operands(artifact.numPassed);
   for (size_t i = 0; i < numArguments; ++i) {
     arrays[i] = readNpy(flags.inputs[i]);
     operands[i] = argumentFrom(arrays[i], flags.inputs[i], artifact, i);

@@ -28,8 +28,10 @@ mlir::FailureOr<std::vector<ArtifactFile>>
 runtimeFiles(mlir::func::FuncOp function);
 
 /// The whole artifact: the report and the C header, then the runtime's files.
+/// `typical` holds NAME=VALUE entries.
 mlir::FailureOr<std::vector<ArtifactFile>>
-artifactFiles(mlir::func::FuncOp function, double compileSeconds);
+artifactFiles(mlir::func::FuncOp function, double compileSeconds,
+              llvm::ArrayRef<std::string> typical);
 
 /// Writes an artifact into `folder`, and leaves other files there alone. A
 /// folder that holds a manifest always holds the complete artifact it names.

@@ -12,10 +12,15 @@ include "mlir/Pass/PassBase.td"
 def AssemblePass : Pass<"raddle-assemble", "mlir::ModuleOp"> {
   let summary = "Turn each kernel into a gpu.binary that holds a cubin and PTX";
   let description = [{
-    Takes the functions that name their kernels in `raddle.kernels`. Each
-    kernel goes through LLVM and ptxas and becomes a `gpu.binary` of its own.
+    Takes the functions that name their alternative kernels in `raddle.kernels`.
+    The kernels go through LLVM and ptxas side by side, and each becomes a
+    `gpu.binary` of its own.
     The binary's kernel metadata keeps the owning `function`, the `launch` plan
     and the `report`, which gains what ptxas said: registers, spills and notes.
+
+    A function that only calls such functions is a plan, and they are its
+    stages. It becomes a declaration whose `raddle.plan` lists the stages and
+    the workspace, which holds each result of a call that is not returned.
 
     LLVM only tidies: it does not unroll, fuse floating-point operations or
     sink instructions, so the order that the emitter chose reaches ptxas.

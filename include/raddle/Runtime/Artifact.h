@@ -16,7 +16,11 @@
 
 namespace raddle::runtime {
 
-/// The declared type of an argument or a result.
+/// 16 bytes of zeros in every cubin. They stand in for an empty tensor, so that
+/// a launch allocates nothing.
+inline constexpr const char *zerosSymbol = "raddle$zeros";
+
+/// The declared type of an argument, a result or an intermediate tensor.
 struct OperandType {
   std::string name;
   const DataType *type = nullptr;
@@ -60,7 +64,16 @@ struct Kernel {
   std::vector<Requirement> requirements;
 };
 
-/// Every operand number and axis in it is in range.
+/// One launch. It reads and writes operands, given by number.
+struct Stage {
+  std::vector<size_t> arguments;
+  std::vector<size_t> results;
+  /// Numbers of kernels, best first. The first that takes the operands runs.
+  std::vector<size_t> alternatives;
+};
+
+/// Every operand number and axis in it is in range. Kernels number operands as
+/// `operands` does.
 struct Artifact {
   using FileReader = std::function<std::string(const std::string &name)>;
 
@@ -70,11 +83,14 @@ struct Artifact {
   std::string name;
   std::string target;
   std::vector<std::string> sizeNames;
-  /// The arguments, then the results.
+  /// The arguments, the results, and then the tensors in the workspace.
   std::vector<OperandType> operands;
   size_t numArguments = 0;
-  /// In launch order.
+  /// The arguments and results, which the caller passes.
+  size_t numPassed = 0;
   std::vector<Kernel> kernels;
+  /// In launch order.
+  std::vector<Stage> stages;
 };
 
 } // namespace raddle::runtime

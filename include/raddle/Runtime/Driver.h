@@ -34,13 +34,13 @@ public:
   virtual void encodeTensorMap(const sim::TensorMapInfo &info,
                                ParameterValue &value) = 0;
 
-  /// Runs the artifact's kernel with that number.
-  virtual void launch(size_t kernel, uint32_t blocks,
+  /// Runs the artifact's kernel with that number, an alternative of `stage`.
+  virtual void launch(const Stage &stage, size_t kernel, uint32_t blocks,
                       std::span<ParameterValue> parameters) = 0;
 };
 
-/// Runs the artifact's kernels in order, or none if one of them cannot take
-/// the operands.
+/// Runs one kernel of each stage in order, or none at all if some stage has no
+/// kernel that takes the operands. The workspace must have been placed.
 void launch(const Artifact &artifact, Bindings bindings, Driver &driver);
 
 } // namespace raddle::runtime

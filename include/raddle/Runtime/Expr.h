@@ -22,7 +22,8 @@ namespace raddle::runtime {
 struct Bindings {
   /// Indexed like the manifest's size names.
   std::vector<std::optional<int64_t>> sizes;
-  std::span<const RaddleOperand> operands;
+  /// The caller's, and then those in the workspace once that is placed.
+  std::vector<RaddleOperand> operands;
   int64_t smCount = 0;
 };
 
@@ -31,6 +32,7 @@ struct Expr {
     Constant,
     Size,
     Stride,
+    Address,
     SmCount,
     Add,
     Subtract,
@@ -58,7 +60,7 @@ struct Expr {
   std::string str(std::span<const std::string> sizeNames) const;
 
   Kind kind = Kind::Constant;
-  /// The constant, the size's number, or the operand that has the stride.
+  /// The constant, the size's number, or the operand's number.
   int64_t value = 0;
   int axis = 0;
   /// Two for a binary operator, otherwise none.

@@ -27,7 +27,8 @@ public:
 
   const Artifact &getArtifact() const { return artifact; }
 
-  void launch(std::span<const RaddleOperand> operands, void *stream);
+  void launch(std::span<const RaddleOperand> operands, void *workspace,
+              size_t workspaceBytes, void *stream);
   void simulate(std::span<const RaddleOperand> operands,
                 const RaddleSimulation &options);
   void run(std::span<const RaddleOperand> operands, RaddleDevice device);

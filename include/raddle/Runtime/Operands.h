@@ -37,6 +37,10 @@ std::string describe(const Artifact &artifact, size_t operand);
 void describeResults(const Artifact &artifact,
                      std::span<RaddleOperand> operands);
 
+/// Checks the arguments' types and shapes, and finds the run-time sizes.
+Bindings bindArguments(const Artifact &artifact,
+                       std::span<const RaddleOperand> operands);
+
 /// Checks every operand and finds the run-time sizes.
 Bindings bindOperands(const Artifact &artifact,
                       std::span<const RaddleOperand> operands);

@@ -20,13 +20,14 @@ Artifact withPlan(const std::string &blocks,
 
 int64_t evaluate(const std::string &expr) {
   RaddleOperand x = tensor(16, {7}, {3});
-  return withPlan(expr).kernels[0].blocks.evaluate({{7}, {&x, 1}, 132}).value();
+  return withPlan(expr).kernels[0].blocks.evaluate({{7}, {x}, 132}).value();
 }
 
 TEST(Expr, EvaluatesEveryOperator) {
   EXPECT_EQ(evaluate(R"(["+", "N", ["*", 2, ["-", 1, "N"]]])"), -5);
   EXPECT_EQ(evaluate(R"(["min", ["sm_count"], 500])"), 132);
   EXPECT_EQ(evaluate(R"(["max", ["stride", 0, 0], 1])"), 3);
+  EXPECT_EQ(evaluate(R"(["address", 0])"), 16);
   EXPECT_EQ(evaluate(R"(["<=", "N", 7])"), 1);
   EXPECT_EQ(evaluate(R"(["<=", "N", 6])"), 0);
   EXPECT_EQ(evaluate(R"(["==", "N", 7])"), 1);
@@ -62,6 +63,7 @@ TEST(Artifact, RejectsWhatALaunchCouldNotFollow) {
   EXPECT_ERROR(withPlan(R"(["pow", 2, 2])"), "'pow' with 2 terms");
   EXPECT_ERROR(withPlan(R"(["stride", 0, 1])"), "an axis must be");
   EXPECT_ERROR(withPlan(R"(["stride", 1, 0])"), "operand 1 is not a tensor");
+  EXPECT_ERROR(withPlan(R"(["address", 1])"), "operand 1 is not a tensor");
   EXPECT_ERROR(withPlan("1", R"({"kind": "pointer", "tensor": 2})"),
                "an operand's number must be an integer from 0 to 1");
   EXPECT_ERROR(withPlan("1", R"({"kind": "scalar", "argument": 0})"),

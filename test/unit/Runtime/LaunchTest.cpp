@@ -27,7 +27,7 @@ struct RecordingDriver final : Driver {
     value.bytes = sim::encodeTensorMap(info);
     map = info;
   }
-  void launch(size_t, uint32_t blocks,
+  void launch(const Stage &, size_t, uint32_t blocks,
               std::span<ParameterValue> values) override {
     grids.push_back(blocks);
     parameters.assign(values.begin(), values.end());
@@ -91,6 +91,25 @@ TEST_F(Launch, ReportsAnUnmetRequirementWithTheSizes) {
                       {"condition": ["<=", "N", 4], "message": "too wide"}])",
                    tensor(base, {1, 2, 5})),
                "too wide (B = 1, M = 2, N = 5)");
+}
+
+TEST_F(Launch, TakesTheFirstAlternativeThatFits) {
+  const char *plan = R"(
+      "blocks": 1, "parameters": [
+        {"kind": "tensor_map", "tensor": 0, "box": [1, 8, 8], "swizzle": 0}],
+      "fallback": {
+        "name": "f_1", "ptx": "p", "cubin": "c", "threads": 32,
+        "shared_bytes": 0, "blocks": 2, "parameters": [], "requires": [
+          {"condition": ["==", ["%", ["address", 0], 4], 0], "message": "odd"}],
+        "fallback": {
+          "name": "f_2", "ptx": "p", "cubin": "c", "threads": 32,
+          "shared_bytes": 0, "blocks": 3, "parameters": [], "requires": [
+            {"condition": ["<=", "N", 8], "message": "too wide"}]}})";
+  run(plan, tensor(base, {1, 2, 8}));
+  run(plan, tensor(base, {1, 2, 9}));
+  run(plan, tensor(base + 2, {1, 2, 8}));
+  EXPECT_ERROR(run(plan, tensor(base + 2, {1, 2, 9})), "too wide");
+  EXPECT_EQ(driver.grids, (std::vector<uint32_t>{1, 2, 3}));
 }
 
 TEST_F(Launch, AMapListsTheLastAxisFirst) {

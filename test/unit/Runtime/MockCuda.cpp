@@ -38,6 +38,7 @@ struct CUfunc_st {
 
 struct CUmod_st {
   CUcontext context;
+  std::string cubin;
   sim::Module code;
   std::map<std::string, CUfunc_st> functions;
 };
@@ -54,6 +55,8 @@ struct Allocation {
 CUctx_st contexts[] = {{0}, {1}, {2}};
 thread_local std::vector<CUcontext> contextStack;
 std::map<CUdeviceptr, Allocation> allocations;
+/// Stands for any variable of any module.
+alignas(16) std::array<std::byte, 16> zeros;
 
 CUcontext current() {
   return contextStack.empty() ? nullptr : contextStack.back();
@@ -199,7 +202,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
          std::filesystem::recursive_directory_iterator(folder)) {
       if (path.extension() != ".cubin" || !startsWith(image, read(path)))
         continue;
-      *module = new CUmod_st{current(),
+      *module = new CUmod_st{current(), read(path),
                              sim::Module(read(path.replace_extension(".ptx")))};
       ++mockState.modules;
       return CUDA_SUCCESS;
@@ -222,6 +225,15 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module,
     return CUDA_ERROR_NOT_FOUND;
   *function = &module->functions.try_emplace(name, CUfunc_st{module, name})
                    .first->second;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module,
+                           const char *name) {
+  if (module->cubin.find(name) == std::string::npos)
+    return CUDA_ERROR_NOT_FOUND;
+  *address = reinterpret_cast<CUdeviceptr>(zeros.data());
+  *bytes = zeros.size();
   return CUDA_SUCCESS;
 }
 
@@ -317,6 +329,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY,
                                .block = {blockX, blockY, blockZ},
                                .sharedBytes = sharedBytes,
                                .parameters = packed};
+    options.buffers.push_back(
+        {"a module's variable", zeros.data(), std::ssize(zeros)});
     for (auto [base, allocation] : allocations)
       if (allocation.device == current()->device)
         options.buffers.push_back({"an allocation", host(base),

@@ -27,12 +27,13 @@ inline Artifact makeArtifact(const std::string &arguments,
                              const std::string &results = "",
                              const std::string &plan = "") {
   std::string kernel = R"({"name": "f_0", "ptx": "p", "cubin": "c",
-                           "threads": 32, "shared_bytes": 0,)" +
+                           "threads": 32, "shared_bytes": 0,
+                           "arguments": [0, 1], "results": [],)" +
                        plan + "}";
   return readManifest(concat(
       R"({"format_version": 1, "name": "f", "target": "sm_90a", "arguments": [)",
-      arguments, R"(], "results": [)", results, R"(], "kernels": [)",
-      plan.empty() ? "" : kernel, "]}"));
+      arguments, R"(], "results": [)", results,
+      R"(], "workspace": [], "kernels": [)", plan.empty() ? "" : kernel, "]}"));
 }
 
 inline std::string declare(const std::string &name, const std::string &shape) {

@@ -1,0 +1,43 @@
+//===- Plan.h - The stages of a function ------------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_LIB_PACKAGE_PLAN_H
+#define RADDLE_LIB_PACKAGE_PLAN_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace raddle {
+
+/// On a function that is one formula: its alternative kernels, best first.
+constexpr llvm::StringLiteral kernelsAttrName = "raddle.kernels";
+
+/// Operands are numbered through the function's arguments, its results and the
+/// workspace.
+struct Stage {
+  /// The function that the stage's kernels were made from.
+  mlir::StringAttr function;
+  mlir::ArrayAttr arguments;
+  mlir::ArrayAttr results;
+};
+
+struct Plan {
+  llvm::SmallVector<Stage> stages;
+  /// The `name`, `dtype` and `shape` of each tensor that is passed only between
+  /// stages.
+  mlir::ArrayAttr workspace;
+};
+
+/// Turns each function that only calls functions with kernels into a
+/// declaration with a `raddle.plan`. Returns those stages.
+mlir::FailureOr<llvm::SetVector<mlir::Operation *>>
+recordPlans(mlir::ModuleOp module);
+
+/// The recorded plan, or else one whose only stage is `function` itself.
+Plan planOf(mlir::func::FuncOp function);
+
+} // namespace raddle
+
+#endif // RADDLE_LIB_PACKAGE_PLAN_H
