@@ -4,6 +4,7 @@ add_subdirectory(Machine)
 add_subdirectory(Solver)
 
 # The compiler's stages, in order.
+add_subdirectory(Import)
 add_subdirectory(Fuse)
 add_subdirectory(Tile)
 add_subdirectory(Schedule)
@@ -11,7 +12,8 @@ add_subdirectory(Specialize)
 add_subdirectory(Emit)
 add_subdirectory(Package)
 raddle_library(RaddlePipeline Pipeline.cpp LINK
-  RaddleFuse RaddleTile RaddleSchedule RaddleSpecialize RaddleEmit RaddlePackage)
+  RaddleImport RaddleFuse
+  RaddleTile RaddleSchedule RaddleSpecialize RaddleEmit RaddlePackage)
 
 # These link nothing of the compiler.
 add_subdirectory(Simulator)

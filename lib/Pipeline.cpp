@@ -23,6 +23,7 @@
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Emit/Passes.h"
 #include "raddle/Fuse/Passes.h"
+#include "raddle/Import/Passes.h"
 #include "raddle/Package/Passes.h"
 #include "raddle/Schedule/Passes.h"
 #include "raddle/Specialize/Passes.h"
@@ -90,6 +91,7 @@ static void buildEmitStage(OpPassManager &pm) {
 }
 
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
+  pm.addPass(createImportPass({.keepCasts = options.keepCasts}));
   buildFuseStage(pm);
   buildTileStage(pm, options);
   buildScheduleStage(pm, options);
@@ -106,10 +108,12 @@ void registerDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, gpu::GPUDialect,
                   LLVM::LLVMDialect, math::MathDialect, NVVM::NVVMDialect,
                   scf::SCFDialect>();
+  registerImportDialects(registry);
   registerPackageDialects(registry);
 }
 
 void registerPasses() {
+  registerImportPasses();
   fuse::registerFusePasses();
   registerTilePasses();
   registerSchedulePasses();

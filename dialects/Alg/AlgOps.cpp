@@ -26,7 +26,9 @@ bool raddle::alg::isSizeExpr(Attribute attr) {
   if (!parts || parts.size() != 3)
     return false;
   auto op = dyn_cast<StringAttr>(parts[0]);
-  return op && llvm::is_contained({"+", "-", "*", "//"}, op.getValue()) &&
+  return op &&
+         llvm::is_contained({"+", "-", "*", "//", "min", "max"},
+                            op.getValue()) &&
          isSizeExpr(parts[1]) && isSizeExpr(parts[2]);
 }
 

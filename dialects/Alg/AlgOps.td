@@ -25,7 +25,7 @@ def Alg_Dialect : Dialect {
     results of reads and casts, as factors of a product, and as stored values.
 
     A *size expression* is an attribute: an integer, the name of a run-time
-    size, or `[op, a, b]` with `op` one of `"+"`, `"-"`, `"*"` and `"//"`.
+    size, or `[op, a, b]` with `op` one of `+ - * // min max` in quotes.
     Constants are folded, so sizes written alike are equal attributes.
 
     Arguments carry `alg.name`. Tensor arguments and results carry `alg.shape`,

@@ -27,6 +27,10 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
       *this, "any-schedule",
       llvm::cl::desc("Take the legal schedule that this seed picks"),
       llvm::cl::init(-1)};
+  Option<bool> keepCasts{
+      *this, "keep-casts",
+      llvm::cl::desc("Round imported f16 and bf16 intermediates as declared"),
+      llvm::cl::init(false)};
   Option<std::string> ptxas{
       *this, "ptxas",
       llvm::cl::desc("The assembler, in place of the one on PATH")};
@@ -36,7 +40,7 @@ struct PipelineOptions : mlir::PassPipelineOptions<PipelineOptions> {
       llvm::cl::init("cuda")};
 };
 
-/// Adds every stage, from `alg` to a `gpu.binary`.
+/// Adds every stage, from upstream MLIR or `alg` to a `gpu.binary`.
 void buildPipeline(mlir::OpPassManager &pm, const PipelineOptions &options);
 
 /// Registers the dialects that Raddle reads or writes.

@@ -44,6 +44,9 @@ struct Flags {
   cl::opt<unsigned> anySchedule{
       "any-schedule", cl::cat(category), cl::value_desc("seed"),
       cl::desc("Take the legal schedule that this seed picks")};
+  cl::opt<bool> keepCasts{
+      "keep-casts", cl::cat(category),
+      cl::desc("Round imported f16 and bf16 intermediates as declared")};
   cl::opt<std::string> ptxas{
       "ptxas", cl::cat(category), cl::value_desc("file"),
       cl::desc("The assembler, in place of the one on PATH")};
@@ -62,6 +65,7 @@ LogicalResult runPipeline(ModuleOp module, const Flags &flags) {
   options.target = flags.target.getValue();
   options.machine = flags.machine.getValue();
   options.ptxas = flags.ptxas.getValue();
+  options.keepCasts = flags.keepCasts.getValue();
   options.typical = ArrayRef<std::string>(flags.typical);
   if (flags.anySchedule.getNumOccurrences())
     options.anySchedule = flags.anySchedule.getValue();

@@ -1,0 +1,25 @@
+//===- Passes.h - The Import stage's passes ---------------------*- C++ -*-===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_IMPORT_PASSES_H
+#define RADDLE_IMPORT_PASSES_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace raddle {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "raddle/Import/Passes.h.inc"
+
+/// Registers the upstream dialects that Import reads, and stand-ins for those
+/// of torch-mlir, whose errors say how to lower them.
+void registerImportDialects(mlir::DialectRegistry &registry);
+
+} // namespace raddle
+
+#endif // RADDLE_IMPORT_PASSES_H

@@ -1,0 +1,19 @@
+raddle_passes(Import)
+
+raddle_library(RaddleImport
+  Combiners.cpp
+  Constants.cpp
+  Dialects.cpp
+  Floats.cpp
+  FormulaBuilder.cpp
+  Import.cpp
+  Importer.cpp
+  IndexAlgebra.cpp
+  Integers.cpp
+  NanSkipping.cpp
+  Polynomial.cpp
+  Selection.cpp
+  Shapes.cpp
+  Structured.cpp
+  Tensors.cpp
+  LINK RaddleAlgDialect)
