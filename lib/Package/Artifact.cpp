@@ -200,6 +200,8 @@ FailureOr<std::vector<ArtifactFile>> runtimeFiles(func::FuncOp function) {
                         {"arguments", toJson(signature->arguments)},
                         {"results", toJson(signature->results)},
                         {"workspace", toJson(plan.workspace)}};
+  if (Attribute requirements = function->getAttr("raddle.requires"))
+    manifest["requires"] = toJson(requirements);
   std::vector<ArtifactFile> files;
   auto describe = [&](const Kernel &kernel) {
     json::Object entry = toJson(kernel.launch);

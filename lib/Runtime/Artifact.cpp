@@ -71,7 +71,8 @@ public:
     artifact.numArguments = artifact.operands.size();
     addTensors(manifest.at("results"));
     artifact.numPassed = artifact.operands.size();
-    section = Section::Workspace;
+    section = Section::Sizes;
+    artifact.requirements = requirements(manifest);
     addTensors(manifest.at("workspace"));
     section = Section::Kernels;
     for (const Json &entry : list(manifest.at("kernels")))
@@ -82,7 +83,7 @@ public:
 private:
   /// The signature introduces size names, and later sections only use them.
   /// Kernels may use strides, addresses and the device besides.
-  enum class Section : uint8_t { Signature, Workspace, Kernels };
+  enum class Section : uint8_t { Signature, Sizes, Kernels };
 
   void addTensors(const Json &json) {
     for (const Json &entry : list(json)) {
@@ -211,6 +212,14 @@ private:
     return readFile(fileName);
   }
 
+  std::vector<Requirement> requirements(const Json &owner) {
+    std::vector<Requirement> all;
+    if (owner.contains("requires"))
+      for (const Json &entry : list(owner.at("requires")))
+        all.push_back({expr(entry.at("condition")), entry.at("message")});
+    return all;
+  }
+
   Kernel kernel(const Json &json) {
     Kernel kernel{json.at("name"), code(json.at("ptx")),
                   code(json.at("cubin"))};
@@ -223,10 +232,7 @@ private:
     kernel.blocks = expr(json.at("blocks"));
     for (const Json &entry : list(json.at("parameters")))
       kernel.parameters.push_back(parameter(entry));
-    if (json.contains("requires"))
-      for (const Json &entry : list(json.at("requires")))
-        kernel.requirements.push_back(
-            {expr(entry.at("condition")), entry.at("message")});
+    kernel.requirements = requirements(json);
     return kernel;
   }
 

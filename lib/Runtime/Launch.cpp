@@ -59,14 +59,12 @@ public:
 private:
   PreparedKernel prepare(size_t number) const {
     const Kernel &kernel = artifact.kernels[number];
-    for (const Requirement &requirement : kernel.requirements)
-      if (evaluate(requirement.condition) == 0)
-        throw Error(RaddleInvalidArgument, requirement.message, listSizes());
+    checkRequirements(artifact, kernel.requirements, bindings);
     int64_t blocks = evaluate(kernel.blocks);
     if (blocks < 0 || blocks > maxBlocks)
       throw Error(RaddleInvalidArgument, "kernel ", kernel.name, " would need ",
                   blocks, " blocks, but a grid holds at most ", maxBlocks,
-                  listSizes());
+                  listSizes(artifact, bindings));
     PreparedKernel prepared{number, static_cast<uint32_t>(blocks)};
     if (blocks == 0)
       return prepared;
@@ -83,14 +81,6 @@ private:
     if (std::optional<int64_t> value = expr.evaluate(bindings))
       return *value;
     throw Error(RaddleInternalError, "a size is unbound at launch");
-  }
-
-  std::string listSizes() const {
-    std::string text;
-    for (size_t i = 0; i < artifact.sizeNames.size(); ++i)
-      text += concat(i == 0 ? " (" : ", ", artifact.sizeNames[i], " = ",
-                     bindings.sizes[i].value_or(0));
-    return text.empty() ? text : text + ")";
   }
 
   static void copy(const void *from, size_t size, ParameterValue &value) {

@@ -87,6 +87,7 @@ public:
     solveSizes();
     for (size_t i = 0; i < artifact.numArguments; ++i)
       checkShape(i);
+    checkRequirements(artifact, artifact.requirements, bindings);
   }
 
   void checkResults() {
@@ -268,6 +269,23 @@ std::string describe(const Artifact &artifact, size_t operand) {
                      : operand < artifact.numPassed  ? "result"
                                                      : "workspace tensor";
   return concat(kind, " '", artifact.operands[operand].name, "'");
+}
+
+std::string listSizes(const Artifact &artifact, const Bindings &bindings) {
+  std::string text;
+  for (size_t i = 0; i < artifact.sizeNames.size(); ++i)
+    text += concat(i == 0 ? " (" : ", ", artifact.sizeNames[i], " = ",
+                   bindings.sizes[i].value_or(0));
+  return text.empty() ? text : text + ")";
+}
+
+void checkRequirements(const Artifact &artifact,
+                       std::span<const Requirement> requirements,
+                       const Bindings &bindings) {
+  for (const Requirement &requirement : requirements)
+    if (requirement.condition.evaluate(bindings).value_or(0) == 0)
+      throw Error(RaddleInvalidArgument, requirement.message,
+                  listSizes(artifact, bindings));
 }
 
 void describeResults(const Artifact &artifact,

@@ -138,6 +138,15 @@ def test_a_bad_call_names_the_cause_and_the_line(arguments, options, message):
         scale().simulate(*arguments, **options)
 
 
+def test_a_function_may_require_more_of_its_sizes_than_shapes_can_say():
+    square = 'raddle.requires = [{condition = ["==", "M", "N"], message = "not square"}], '
+    text = source("scale").replace("raddle.kernels", square + "raddle.kernels")
+    compiled = rd.compile_mlir(text, "sm_90a")
+    np.testing.assert_array_equal(compiled.simulate(X[:, :5], 1), X[:, :5] + 1)
+    with pytest.raises(rd.Error, match=HERE + r"not square \(M = 5, N = 12\)"):
+        compiled.simulate(X, 1)
+
+
 def test_a_view_that_tma_cannot_take():
     with pytest.raises(rd.Error, match=r"argument 'x' is moved by TMA, so .* stride 1, not 12"):
         tile().simulate(X.T)

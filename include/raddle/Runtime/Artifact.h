@@ -88,6 +88,8 @@ struct Artifact {
   size_t numArguments = 0;
   /// The arguments and results, which the caller passes.
   size_t numPassed = 0;
+  /// On the sizes, where no shape can state it.
+  std::vector<Requirement> requirements;
   std::vector<Kernel> kernels;
   /// In launch order.
   std::vector<Stage> stages;

@@ -33,6 +33,13 @@ bool mayOverlap(const RaddleOperand &a, const RaddleOperand &b);
 /// Such as "argument 'q'", for messages.
 std::string describe(const Artifact &artifact, size_t operand);
 
+/// Such as " (M = 2, N = 5)", for messages.
+std::string listSizes(const Artifact &artifact, const Bindings &bindings);
+
+void checkRequirements(const Artifact &artifact,
+                       std::span<const Requirement> requirements,
+                       const Bindings &bindings);
+
 /// Checks the arguments, and fills in all of the results but their data.
 void describeResults(const Artifact &artifact,
                      std::span<RaddleOperand> operands);
