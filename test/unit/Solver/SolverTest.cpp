@@ -1,0 +1,163 @@
+//===- SolverTest.cpp - The scheduler and its checker ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Solver/Solver.h"
+
+#include "llvm/ADT/Sequence.h"
+
+#include <gtest/gtest.h>
+#include <random>
+
+using namespace raddle::solver;
+
+namespace {
+
+/// A load feeds a product, whose result a synchronous step takes.
+Problem makeChain() {
+  return {.operations = {{"load", 1, 10},
+                         {"product", 0, 10, "tensor", 100},
+                         {"wait", 0, 10},
+                         {"use", 0, 30}},
+          .clusters = {{true, 0}, {false, 0}},
+          .dependences = {{2, 3, 10, 0}},
+          .values = {{1, {{2, 0}, {3, 0}}, 64}},
+          .flights = {{1, 2, 120, false}},
+          .rings = {{0, {1}, {2}, 1000, 300, 600}},
+          .teams = {{1, 1, 100}},
+          .sharedBytes = 4000,
+          .maxRingDepth = 8,
+          .handoff = 20};
+}
+
+const Schedule legal = {160, {0, 300, 420, 430}, {0, 1}, {3}};
+
+std::string findViolation(const Problem &problem, const Schedule &schedule) {
+  return toString(check(problem, schedule));
+}
+
+Solution solve(const Problem &problem, unsigned effort = defaultEffort) {
+  Solution solution = minimizeInterval(problem, effort).value_or(Solution());
+  EXPECT_EQ(findViolation(problem, solution.schedule), "");
+  return solution;
+}
+
+TEST(Checker, NamesEachBrokenRule) {
+  EXPECT_EQ(findViolation(makeChain(), legal), "");
+  auto expect = [](llvm::StringRef message, auto change) {
+    Problem problem = makeChain();
+    Schedule schedule = legal;
+    change(problem, schedule);
+    std::string found = findViolation(problem, schedule);
+    EXPECT_TRUE(llvm::StringRef(found).contains(message)) << found;
+  };
+  expect("problem's shape", [](auto &, auto &s) { s.depths.clear(); });
+  expect("without gaps", [](auto &, auto &s) { s.roles[1] = 2; });
+  expect("no team", [](auto &p, auto &) { p.teams[0].maxNarrow = 0; });
+  expect("is ready", [](auto &, auto &s) { s.starts[3] = 425; });
+  expect("before it completes", [](auto &, auto &s) { s.starts[2] = 419; });
+  expect("wrong trip", [](auto &, auto &s) { s.starts[3] = 590; });
+  expect("before it is full", [](auto &, auto &s) { s.starts[0] = 1; });
+  expect("has not released", [](auto &, auto &s) { s.depths[0] = 2; });
+  expect("5000 bytes", [](auto &, auto &s) { s.depths[0] = 5; });
+  expect("role is busy", [](auto &, auto &s) { s.starts[3] = 440; });
+  expect("holds the tensor", [](auto &p, auto &) { p.operations[1].hold = 161; });
+  expect("161 cycles of fma",
+         [](auto &p, auto &) { p.operations[3].demand["fma"] = 161; });
+  expect("101 registers",
+         [](auto &p, auto &) { p.clusters[0].residentRegisters = 37; });
+}
+
+TEST(Solver, ReachesTheRecurrence) {
+  Solution solution = solve(makeChain());
+  EXPECT_EQ(solution.schedule.ii, 160);
+  EXPECT_EQ(solution.status, Status::Optimal);
+  EXPECT_EQ(solution.bound.cause, "recurrence");
+}
+
+TEST(Solver, AShallowRingLengthensTheInterval) {
+  Problem problem = makeChain();
+  problem.sharedBytes = 2000;
+  EXPECT_EQ(solve(problem).schedule.ii, (300 + 120 + 10 + 20) / 2);
+}
+
+TEST(Solver, ProvesAnIntervalAboveTheBound) {
+  // With no role of its own, the load must find a gap in the busy one.
+  Problem problem = makeChain();
+  problem.teams[0].maxNarrow = 0;
+  problem.operations[0].issue = 115;
+  Solution solution = solve(problem);
+  EXPECT_EQ(solution.bound.ii, 160);
+  EXPECT_EQ(solution.schedule.ii, 165);
+  EXPECT_EQ(solution.status, Status::Optimal);
+}
+
+TEST(Solver, FallsBackWhenZ3RunsOut) {
+  EXPECT_EQ(solve(makeChain(), /*effort=*/1).status, Status::Fallback);
+}
+
+TEST(Solver, FailsIfNothingFits) {
+  Problem problem = makeChain();
+  problem.teams[0].registers = 63;
+  EXPECT_FALSE(minimizeInterval(problem));
+}
+
+TEST(Solver, SlackKeepsTheIntervalAndLoadsEarlier) {
+  Problem problem = makeChain();
+  problem.sharedBytes = 8000;
+  Solution solution = solve(problem);
+  addSlack(problem, solution);
+  EXPECT_EQ(findViolation(problem, solution.schedule), "");
+  EXPECT_EQ(solution.schedule.ii, 160);
+  EXPECT_GE(solution.schedule.starts[1] - solution.schedule.starts[0], 600);
+}
+
+/// Tries every start time, for one role and three operations.
+bool hasSchedule(const Problem &problem, Cycles ii) {
+  for (Cycles second : llvm::seq(-4 * ii, 4 * ii))
+    for (Cycles third : llvm::seq(-4 * ii, 4 * ii))
+      if (findViolation(problem, {ii, {0, second, third}, {0}, {}}).empty())
+        return true;
+  return false;
+}
+
+TEST(Solver, AgreesWithExhaustiveSearch) {
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): failures must repeat.
+  std::mt19937 engine(1);
+  auto upTo = [&](int most) { return 1 + static_cast<int>(engine() % most); };
+  for (int round = 0; round < 12; ++round) {
+    Problem problem = {.clusters = {{}}, .teams = {{1, 0, 0}}};
+    for (const char *name : {"a", "b", "c"})
+      problem.operations.push_back(
+          {name, 0, upTo(3), upTo(2) == 1 ? "unit" : "", upTo(4)});
+    problem.dependences = {
+        {0, 1, upTo(4), 0}, {1, 2, upTo(4), 0}, {2, 0, upTo(4), upTo(2)}};
+    Solution solution = solve(problem);
+    EXPECT_EQ(solution.status, Status::Optimal);
+    EXPECT_TRUE(hasSchedule(problem, solution.schedule.ii));
+    EXPECT_FALSE(hasSchedule(problem, solution.schedule.ii - 1))
+        << problem.print();
+  }
+}
+
+TEST(Solver, AnySeedGivesALegalSchedule) {
+  for (uint64_t seed = 0; seed < 10; ++seed)
+    EXPECT_EQ(
+        findViolation(
+            makeChain(),
+            pickAnySchedule(makeChain(), seed).value_or(Solution()).schedule),
+        "");
+}
+
+TEST(Problem, ItsTextFormRoundTrips) {
+  std::string text = makeChain().print();
+  EXPECT_EQ(llvm::cantFail(Problem::parse(text)).print(), text);
+  Problem broken = makeChain();
+  broken.flights[0].retire = 9;
+  EXPECT_EQ(toString(Problem::parse(broken.print()).takeError()),
+            "a flight is retired outside its cluster");
+}
+
+} // namespace
