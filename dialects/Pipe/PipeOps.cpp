@@ -36,8 +36,9 @@ LogicalResult RingType::verify(function_ref<InFlightDiagnostic()> emitError,
 }
 
 LogicalResult RoleOp::verify() {
-  if (getWarps() != 1 && getWarps() != 4)
-    return emitOpError("must be one warp or four");
+  if (getWarps() != 1 &&
+      (getWarps() < 1 || getWarps() % tile::warpgroupWarps != 0))
+    return emitOpError("must be one warp or whole warpgroups");
   auto previous = dyn_cast_or_null<RoleOp>((*this)->getPrevNode());
   if (previous && previous.getWarps() < getWarps())
     return emitOpError("is wide and so must come before the narrow roles");
@@ -67,5 +68,5 @@ LogicalResult FillOp::verifyRegions() {
 
 LogicalResult IssueOp::verify() {
   return tile::verifyProduct(*this, getFirstRow(), getLhsTransposed(),
-                             getRhsTransposed());
+                             getRhsTransposed(), getStaging().has_value());
 }

@@ -59,7 +59,7 @@ def Pipe_RingOp : Pipe_Op<"ring", [HasParent<"::raddle::tile::KernelOp">]> {
 
 def Pipe_RoleOp : Pipe_Op<"role", [NoTerminator, NoRegionArguments, SingleBlock,
                                    HasParent<"::raddle::tile::KernelOp">]> {
-  let summary = "The program of a warpgroup, or of one warp";
+  let summary = "The program of some warpgroups, or of one warp";
   let description = [{
     Roles run at the same time, and take the block's warps in order. Wide roles
     come first.
@@ -111,6 +111,12 @@ def Pipe_ReleaseOp : Pipe_Op<"release"> {
       "$ring `[` $sequence `]` attr-dict `:` qualified(type($ring))";
 }
 
+def Pipe_AdvanceOp : Pipe_Op<"advance"> {
+  let summary = "Makes this role's sequence numbers start `count` uses later";
+  let arguments = (ins Pipe_RingType:$ring, I32:$count);
+  let assemblyFormat = "$ring `by` $count attr-dict `:` qualified(type($ring))";
+}
+
 def Pipe_IssueOp : Tile_ProductBase<Pipe_Dialect, "issue", []> {
   let summary = "Starts a product";
   let description = [{
@@ -142,7 +148,7 @@ def Pipe_RetireOp : Pipe_Op<"retire", [AttrSizedOperandSegments,
 }
 
 class Pipe_TurnOp<string mnemonic> : Pipe_Op<mnemonic> {
-  let arguments = (ins ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<14>]>:$turn,
+  let arguments = (ins ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<11>]>:$turn,
                        Optional<I1>:$condition);
   let assemblyFormat = "$turn (`if` $condition^)? attr-dict";
 }

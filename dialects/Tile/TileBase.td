@@ -105,20 +105,23 @@ class Tile_ProductBase<Dialect dialect, string mnemonic, list<Trait> traits>
           "the accumulator has the result's type", "result", "accumulator",
           "$_self">])> {
   let arguments = (ins AnyTypeOf<[Tile_SharedType, Tile_Registers]>:$lhs,
-                       Tile_SharedType:$rhs,
+                       AnyTypeOf<[Tile_SharedType, Tile_Registers]>:$rhs,
                        Optional<Tile_Registers>:$accumulator,
                        DefaultValuedAttr<Tile_Int, "0">:$first_row,
-                       UnitAttr:$lhs_transposed, UnitAttr:$rhs_transposed);
+                       UnitAttr:$lhs_transposed, UnitAttr:$rhs_transposed,
+                       OptionalAttr<Tile_Int>:$staging);
   let results = (outs Tile_Registers:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs (`plus` $accumulator^)? attr-dict `:`
     qualified(type($lhs)) `,` qualified(type($rhs)) `->` type($result)
   }];
   let extraClassDeclaration = [{
-    /// The number of terms in each sum.
-    int64_t getDepth() {
-      return getRhs().getType().getShape(getRhsTransposed())[0];
+    /// The right factor as the tensor cores read it.
+    ::raddle::tile::SharedType getRhsTile() {
+      return ::raddle::tile::asShared(getRhs().getType());
     }
+    /// The number of terms in each sum.
+    int64_t getDepth() { return getRhsTile().getShape(getRhsTransposed())[0]; }
   }];
   let hasVerifier = 1;
 }

@@ -98,8 +98,8 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   if (!layout.coversShape())
     return emitError() << "the digits must reach every element exactly once";
   if (countValues(layout.lanes) != warpThreads ||
-      countValues(layout.warps) != warpgroupWarps)
-    return emitError() << "a layout must span 32 lanes and 4 warps";
+      countValues(layout.warps) % warpgroupWarps != 0)
+    return emitError() << "a layout must span 32 lanes and whole warpgroups";
   return success();
 }
 
@@ -107,8 +107,8 @@ LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
                                  int64_t rows, int64_t columns, Type element) {
   if (!element.isF16() && !element.isBF16())
     return emitError() << "a shared tile holds f16 or bf16, not " << element;
-  if (rows <= 0 || rows > maxExtent || rows % 8 != 0)
-    return emitError() << "the rows must be a multiple of 8 up to 256";
+  if (rows <= 0 || rows % 8 != 0)
+    return emitError() << "the rows must be a multiple of 8";
   if (columns <= 0 || columns % productDepth != 0)
     return emitError() << "the columns must be a multiple of 16";
   return success();
@@ -136,6 +136,14 @@ Point tile::getShape(Type type) {
   if (auto tensor = dyn_cast<RankedTensorType>(type))
     return {tensor.getDimSize(0), tensor.getDimSize(1)};
   return {1, 1};
+}
+
+SharedType tile::asShared(Type tile) {
+  if (auto shared = dyn_cast<SharedType>(tile))
+    return shared;
+  auto [rows, columns] = getShape(tile);
+  return SharedType::get(tile.getContext(), rows, columns,
+                         getElementTypeOrSelf(tile));
 }
 
 int64_t tile::countRegisters(Type type) {

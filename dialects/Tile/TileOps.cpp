@@ -10,6 +10,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::tile;
@@ -59,13 +61,13 @@ Value tile::combine(OpBuilder &builder, Location loc, Combiner kind, Value lhs,
 //===----------------------------------------------------------------------===//
 
 LoopOp KernelOp::getLoop() {
-  auto loops = getBody()->getOps<LoopOp>();
-  return loops.empty() ? nullptr : *loops.begin();
+  SmallVector<LoopOp> loops = collect<LoopOp>();
+  return loops.empty() ? nullptr : loops.front();
 }
 
 int64_t KernelOp::getNumSubtiles() {
   int64_t count = 1;
-  for (StoreOp store : getOps<StoreOp>())
+  for (StoreOp store : collect<StoreOp>())
     count = std::max(count, store.getSubtile() + 1);
   return count;
 }
@@ -77,7 +79,9 @@ void KernelOp::addToReport(StringRef key, Attribute value) {
 }
 
 LogicalResult KernelOp::verify() {
-  if (llvm::range_size(getBody()->getOps<LoopOp>()) > 1)
+  if (getWarps() < warpgroupWarps || getWarps() % warpgroupWarps != 0)
+    return emitOpError("must give a sub-tile whole warpgroups");
+  if (collect<LoopOp>().size() > 1)
     return emitOpError("may hold only one pipelined loop");
   return success();
 }
@@ -128,7 +132,7 @@ bool StepOp::isChained() {
                    : nullptr;
   return state && state.hasOneUse() && getResult(0).hasOneUse() &&
          loop.getYielded()[state.getArgNumber() - 1] == getResult(0) &&
-         isa<SharedType>(product.getLhs().getType());
+         isa<SharedType>(product.getLhs().getType()) && !product.getStaging();
 }
 
 SetVector<Value> StepOp::getInputs() {
@@ -190,8 +194,8 @@ LogicalResult ReduceOp::verify() {
   if (getShape(getType())[0] != source.getShape()[0] ||
       (result != source.foldRegisters(1) && result != source.collapse(1)))
     return emitOpError("must fold each row within threads, or fold it whole");
-  if (source.collapse(1).warps != source.warps)
-    return emitOpError("cannot combine columns that are in different warps");
+  if (source.collapse(1).warps != source.warps && source.getShape()[0] != 1)
+    return emitOpError("can combine several warps only for a single row");
   return success();
 }
 
@@ -208,7 +212,19 @@ LogicalResult ColumnsOp::verify() {
 //===----------------------------------------------------------------------===//
 
 LogicalResult LoadOp::verifyRegions() {
-  auto rank = static_cast<int64_t>(getOrigin().size());
+  Type i32 = IntegerType::get(getContext(), 32);
+  if (!getBoxes().empty()) {
+    Block &boxes = getBoxes().front();
+    if (!getOrigin().empty() || boxes.empty() ||
+        !llvm::equal(boxes.getArgumentTypes(), ArrayRef(i32)) ||
+        !yields(boxes, SmallVector<Type>(getBoxOrigin().size(), i32)))
+      return emitOpError("must map a row to an origin, or take one origin");
+  }
+  int64_t height = getBoxHeight();
+  if (height < 1 || height > maxExtent || getType().getRows() % height != 0 ||
+      height * getType().getLayout().swizzle % SharedLayout::boxAlignment != 0)
+    return emitOpError("cannot be cut into boxes of ") << height << " rows";
+  auto rank = static_cast<int64_t>(getBoxOrigin().size());
   if (rank < 2 || rank > 5)
     return emitOpError("needs a tensor of rank 2 to 5, not ") << rank;
   if (getRowAxis() < 0 || getRowAxis() >= rank - 1)
@@ -217,7 +233,7 @@ LogicalResult LoadOp::verifyRegions() {
     return emitOpError("needs a region exactly if it scrubs");
   if (!getSuspect())
     return success();
-  Type i32 = getOrigin().front().getType();
+
   if (!llvm::equal(getKept().getArgumentTypes(), ArrayRef{i32, i32}) ||
       !yields(getKept().front(), getSuspect().getType()))
     return emitOpError("region must map a row and a column to an i1");
@@ -236,9 +252,19 @@ LogicalResult ReadOp::verify() {
 }
 
 LogicalResult tile::verifyProduct(Operation *op, int64_t firstRow,
-                                  bool lhsTransposed, bool rhsTransposed) {
+                                  bool lhsTransposed, bool rhsTransposed,
+                                  bool isStaged) {
   Type lhs = op->getOperand(0).getType(), result = op->getResult(0).getType();
-  auto rhs = cast<SharedType>(op->getOperand(1).getType());
+  Type given = op->getOperand(1).getType();
+  if (isRegisterTile(given) != isStaged)
+    return op->emitOpError("needs a staging buffer exactly if its right factor "
+                           "is in registers");
+  if (isStaged && (getLayout(given).getRun(1) % 2 != 0 ||
+                   failed(SharedType::verify(
+                       [&] { return op->emitOpError(); }, getShape(given)[0],
+                       getShape(given)[1], getElementTypeOrSelf(given)))))
+    return op->emitOpError("cannot stage its right factor");
+  SharedType rhs = asShared(given);
   auto shared = dyn_cast<SharedType>(lhs);
   Point left = shared ? shared.getShape(lhsTransposed) : getShape(lhs);
   Point right = rhs.getShape(rhsTransposed);
@@ -262,7 +288,50 @@ LogicalResult tile::verifyProduct(Operation *op, int64_t firstRow,
 
 LogicalResult ProductOp::verify() {
   return verifyProduct(*this, getFirstRow(), getLhsTransposed(),
-                       getRhsTransposed());
+                       getRhsTransposed(), getStaging().has_value());
+}
+
+LogicalResult GatherOp::verify() {
+  int64_t vector = getVector();
+  int64_t bits = getElementTypeOrSelf(getType()).getIntOrFloatBitWidth();
+  std::optional<int64_t> dim = getContiguous();
+  if (vector != 1 &&
+      (!dim || !isRegisterTile(getType()) || !llvm::isPowerOf2_64(vector) ||
+       bits > 32 || vector * bits > 8 * vectorBytes ||
+       getLayout(getType()).getRun(*dim) % vector != 0))
+    return emitOpError("cannot read ") << vector << " neighbours at once";
+  return success();
+}
+
+LogicalResult KeepOp::verify() {
+  Type type = getValue().getType();
+  if (!llvm::is_contained({16U, 32U},
+                          getElementTypeOrSelf(type).getIntOrFloatBitWidth()) ||
+      getLayout(type).getRun(1) % 2 != 0)
+    return emitOpError("saves pairs of elements of 16 or 32 bits");
+  return success();
+}
+
+KeepOp RecallOp::getKeep() {
+  if (auto kernel = (*this)->getParentOfType<KernelOp>())
+    for (KeepOp keep : kernel.collect<KeepOp>())
+      if (keep.getCache() == getCache())
+        return keep;
+  return nullptr;
+}
+
+LogicalResult RecallOp::verify() {
+  KeepOp keep = getKeep();
+  if (!keep || keep.getValue().getType() != getType())
+    return emitOpError("needs a cache in which tiles of its type are kept");
+  return success();
+}
+
+int64_t StoreOp::getVector() {
+  Type type = getValue().getType();
+  return std::gcd(getLayout(type).getRun(1),
+                  8 * vectorBytes /
+                      getElementTypeOrSelf(type).getIntOrFloatBitWidth());
 }
 
 LogicalResult StoreOp::verify() {

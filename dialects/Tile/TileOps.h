@@ -36,8 +36,10 @@ constexpr int64_t warpThreads = 32;
 constexpr int64_t warpgroupWarps = 4;
 constexpr int64_t warpgroupThreads = warpgroupWarps * warpThreads;
 constexpr int64_t productDepth = 16;
-/// The most columns of a product, and the most rows of a load.
+/// The most columns of a product, and the most rows of a load's box.
 constexpr int64_t maxExtent = 256;
+/// The widest access that a thread can make.
+constexpr int64_t vectorBytes = 16;
 
 bool isRegisterTile(mlir::Type type);
 const RegisterLayout &getLayout(mlir::Type registerTile);
@@ -46,6 +48,9 @@ mlir::RankedTensorType getTileType(const RegisterLayout &layout,
 
 /// The rows and columns of a tile in registers; 1 x 1 for a scalar.
 Point getShape(mlir::Type type);
+
+/// The tile in shared memory with the shape and elements of `tile`.
+SharedType asShared(mlir::Type tile);
 
 /// The 32-bit registers that a value of `type` takes in each thread.
 int64_t countRegisters(mlir::Type type);
@@ -56,7 +61,8 @@ mlir::Value combine(mlir::OpBuilder &builder, mlir::Location loc, Combiner kind,
 
 /// Checks the operands of a `tile.product` or `pipe.issue`.
 mlir::LogicalResult verifyProduct(mlir::Operation *op, int64_t firstRow,
-                                  bool lhsTransposed, bool rhsTransposed);
+                                  bool lhsTransposed, bool rhsTransposed,
+                                  bool isStaged);
 
 } // namespace raddle::tile
 

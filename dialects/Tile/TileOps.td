@@ -16,6 +16,8 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Tile_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tile_Dialect, mnemonic, traits>;
 
+defvar Tile_Dim = ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<1>]>;
+
 //===----------------------------------------------------------------------===//
 // Structure
 //===----------------------------------------------------------------------===//
@@ -26,8 +28,9 @@ def Tile_KernelOp : Tile_Op<"kernel",
   let summary = "The program of each block of a grid";
   let description = [{
     `blocks` is a host expression, and `requirements` lists conditions for the
-    launch to check. A block's rows are cut into sub-tiles, each of which one
-    role computes.
+    launch to check. A function's `fallback` kernel is launched when its other
+    one cannot be. A block's rows are cut into sub-tiles, each of which one role
+    of `warps` warps computes.
 
     Until scheduling, a function may have several kernels. They are alternatives,
     best first: one is predicted to take `cycles`, in which a multiprocessor
@@ -39,13 +42,23 @@ def Tile_KernelOp : Tile_Op<"kernel",
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$function,
-                       AnyAttr:$blocks,
+                       AnyAttr:$blocks, UnitAttr:$fallback,
+                       DefaultValuedAttr<Tile_Int, "4">:$warps,
                        OptionalAttr<ArrayAttr>:$requirements,
                        OptionalAttr<F64Attr>:$cycles,
                        OptionalAttr<F64Attr>:$trips,
                        OptionalAttr<F64Attr>:$interval,
                        OptionalAttr<DenseI64ArrayAttr>:$registers,
                        OptionalAttr<DictionaryAttr>:$report);
+  let builders = [
+    OpBuilder<(ins "::llvm::StringRef":$name, "::llvm::StringRef":$function), [{
+      Properties &own = $_state.getOrAddProperties<Properties>();
+      own.sym_name = $_builder.getStringAttr(name);
+      own.function = ::mlir::FlatSymbolRefAttr::get($_builder.getContext(), function);
+      own.blocks = $_builder.getI64IntegerAttr(1);
+      $_state.addRegion()->emplaceBlock();
+    }]>
+  ];
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $sym_name `for` $function `blocks` $blocks attr-dict-with-keyword $region
@@ -54,13 +67,19 @@ def Tile_KernelOp : Tile_Op<"kernel",
     /// The pipelined loop, or null.
     LoopOp getLoop();
     int64_t getNumSubtiles();
+    /// The operations of one kind, at any depth, in order.
+    template <typename Op> ::llvm::SmallVector<Op> collect() {
+      ::llvm::SmallVector<Op> found;
+      walk([&](Op op) { found.push_back(op); });
+      return found;
+    }
     void addToReport(::llvm::StringRef key, ::mlir::Attribute value);
   }];
   let hasVerifier = 1;
 }
 
 def Tile_LoopOp : Tile_Op<"loop",
-    [RecursiveMemoryEffects, SingleBlock, HasParent<"KernelOp">,
+    [RecursiveMemoryEffects, SingleBlock,
      RangedTypesMatchWith<"the results have the states' types", "inits",
                           "results", "::llvm::make_range($_self.begin(), $_self.end())">]> {
   let summary = "The loop to pipeline";
@@ -71,7 +90,8 @@ def Tile_LoopOp : Tile_Op<"loop",
     `interior_end`, the condition of every `tile.mask` is true throughout.
 
     Each sub-tile has as many states as the others, next to each other.
-    Scheduling sets `ii`, the cycles from one trip's start to the next.
+    Scheduling sets `ii`, the cycles from one trip's start to the next. The loop
+    may be inside `scf.for` loops, which all roles then run.
 
     ```mlir
     %sum = tile.loop %n interior %lo to %hi init(%zero : !acc) {
@@ -186,7 +206,7 @@ def Tile_ScalarOp : Tile_Op<"scalar", [Pure]> {
 
 def Tile_IotaOp : Tile_Op<"iota", [Pure]> {
   let summary = "Each element's row (`dim` 0) or column (`dim` 1) in its tile";
-  let arguments = (ins ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<1>]>:$dim);
+  let arguments = (ins Tile_Dim:$dim);
   let results = (outs Tile_ValueOf<I64>:$result);
   let assemblyFormat = "$dim attr-dict `:` type($result)";
 }
@@ -258,6 +278,10 @@ def Tile_LoadOp : Tile_Op<"load", [Pure, AttrSizedOperandSegments]> {
     The box starts at `origin`. Its rows run along axis `row_axis` and its
     columns along the last axis. Elements out of range are 0.
 
+    With a `boxes` region in place of an origin, the tile is a stack of boxes of
+    `box_rows` rows, and the region maps a box's first row to its origin. Outside
+    the pipelined loop, `depth` is the number of slots in the load's ring.
+
     A product multiplies removed terms by 0, which does not remove an infinity or
     a NaN. So if `suspect` is true, such an element becomes 0 unless the region,
     given its row and column in the tile, yields that some term keeps it.
@@ -267,12 +291,21 @@ def Tile_LoadOp : Tile_Op<"load", [Pure, AttrSizedOperandSegments]> {
     ```
   }];
   let arguments = (ins Tile_Int:$tensor, Variadic<I32>:$origin, Tile_Int:$row_axis,
-                       Optional<I1>:$suspect);
+                       Optional<I1>:$suspect, OptionalAttr<Tile_Int>:$box_rows,
+                       DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive]>, "1">:$depth);
   let results = (outs Tile_SharedType:$result);
-  let regions = (region MaxSizedRegion<1>:$kept);
+  let regions = (region MaxSizedRegion<1>:$boxes, MaxSizedRegion<1>:$kept);
   let assemblyFormat = [{
-    $tensor `[` $origin `]` `rows` $row_axis (`scrub` $suspect^ $kept)? attr-dict
-    `:` qualified(type($result))
+    $tensor `[` $origin `]` `rows` $row_axis (`boxes` $box_rows^ $boxes)?
+    (`scrub` $suspect^ $kept)? attr-dict `:` qualified(type($result))
+  }];
+  let extraClassDeclaration = [{
+    /// The origin of the tile, or of each box.
+    ::mlir::OperandRange getBoxOrigin() {
+      return getBoxes().empty() ? getOrigin()
+                                : getBoxes().front().back().getOperands();
+    }
+    int64_t getBoxHeight() { return getBoxRows().value_or(getType().getRows()); }
   }];
   let hasRegionVerifier = 1;
 }
@@ -294,7 +327,8 @@ def Tile_ProductOp : Tile_ProductBase<Tile_Dialect, "product", [Pure]> {
   let description = [{
     `lhs` (M x K) times `rhs` (K x N), plus the accumulator. A transposed
     operand is stored the other way round. Of an `lhs` in shared memory, the
-    rows from `first_row` on are used.
+    rows from `first_row` on are used. An `rhs` in registers, in any layout, goes
+    through the shared-memory buffer numbered `staging`.
 
     ```mlir
     %s = tile.product %q, %k {rhs_transposed}
@@ -305,29 +339,67 @@ def Tile_ProductOp : Tile_ProductBase<Tile_Dialect, "product", [Pure]> {
 
 def Tile_GatherOp : Tile_Op<"gather", [Pure, SameOperandsAndResultShape]> {
   let summary = "Reads the element at each offset where `valid`, else gives 0";
+  let description = [{
+    Neighbours along dimension `contiguous` are close in memory. Each `vector` of
+    them is one aligned access, which uses only the first's offset and flag.
+  }];
   let arguments = (ins Tile_Int:$tensor, Tile_ValueOf<I64>:$offsets,
-                       Tile_ValueOf<I1>:$valid);
+                       Tile_ValueOf<I1>:$valid, OptionalAttr<Tile_Dim>:$contiguous,
+                       DefaultValuedAttr<Tile_Int, "1">:$vector);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $tensor `[` $offsets `]` `if` $valid attr-dict `:` type($offsets) `,`
     type($valid) `->` type($result)
   }];
+  let hasVerifier = 1;
+}
+
+def Tile_KeepOp : Tile_Op<"keep", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Saves a tile in a slot of shared memory, if the slot exists";
+  let description = [{
+    Each thread later reads only what it saved, so no barrier is needed.
+  }];
+  let arguments = (ins Tile_Registers:$value, Tile_Int:$cache, I64:$slot,
+                       ConfinedAttr<Tile_Int, [IntPositive]>:$slots);
+  let assemblyFormat =
+      "$value `in` $cache `[` $slot `of` $slots `]` attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+def Tile_RecallOp : Tile_Op<"recall", [MemoryEffects<[MemRead]>,
+    AllTypesMatch<["otherwise", "result"]>]> {
+  let summary = "The tile that was saved in a slot, if the slot exists";
+  let arguments = (ins Tile_Registers:$otherwise, Tile_Int:$cache, I64:$slot);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat =
+      "$cache `[` $slot `]` `else` $otherwise attr-dict `:` type($result)";
+  let extraClassDeclaration = [{
+    /// An operation that saves to this cache, or null.
+    KeepOp getKeep();
+  }];
+  let hasVerifier = 1;
 }
 
 def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Writes a sub-tile of a result";
   let description = [{
     Each `valid` row goes to its offset, with its first `columns` elements
-    `stride` apart. Scheduling sets `role`.
+    `stride` apart. The result's last axis runs along dimension `contiguous`.
+    Scheduling sets `role`.
   }];
   let arguments = (ins Tile_Registers:$value, Tile_Int:$tensor,
                        Tile_ValueOf<I64>:$offsets, Tile_ValueOf<I1>:$valid,
                        I32:$columns, I64:$stride, Tile_Int:$subtile,
+                       OptionalAttr<Tile_Dim>:$contiguous,
                        OptionalAttr<Tile_Int>:$role);
   let assemblyFormat = [{
     $value `to` $tensor `[` $offsets `]` `if` $valid `columns` $columns
     `stride` $stride attr-dict `:` type($value) `,` type($offsets) `,`
     type($valid)
+  }];
+  let extraClassDeclaration = [{
+    /// The neighbours that one access writes, if their addresses allow.
+    int64_t getVector();
   }];
   let hasVerifier = 1;
 }

@@ -41,11 +41,15 @@ LogicalResult emitKernel(tile::KernelOp kernel) {
   if (failed(emit::Emitter(kernel, function, sharedMemory).run()))
     return failure();
 
-  SymbolTable::lookupNearestSymbolFrom(kernel->getParentOp(),
-                                       kernel.getFunctionAttr())
-      ->setAttr("raddle.kernels",
-                b.getArrayAttr(SymbolRefAttr::get(
-                    module.getSymNameAttr(), SymbolRefAttr::get(function))));
+  constexpr StringLiteral kernelsAttr = "raddle.kernels";
+  Operation *owner = SymbolTable::lookupNearestSymbolFrom(
+      kernel->getParentOp(), kernel.getFunctionAttr());
+  SmallVector<Attribute> alternatives;
+  if (auto earlier = owner->getAttrOfType<ArrayAttr>(kernelsAttr))
+    llvm::append_range(alternatives, earlier);
+  alternatives.push_back(SymbolRefAttr::get(module.getSymNameAttr(),
+                                            SymbolRefAttr::get(function)));
+  owner->setAttr(kernelsAttr, b.getArrayAttr(alternatives));
   kernel.erase();
   return success();
 }

@@ -10,6 +10,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include "llvm/Support/FormatVariadic.h"
+
 using namespace mlir;
 using namespace raddle::tile;
 using namespace raddle::pipe;
@@ -33,7 +35,8 @@ LogicalResult Emitter::run() {
   int64_t warps = 0, pool = 0;
   for (RoleOp role : roles) {
     if (warps % warpgroupWarps == 0)
-      pool += role.getRegisters();
+      pool += role.getRegisters() *
+              llvm::divideCeilSigned(role.getWarps(), warpgroupWarps);
     warps += role.getWarps();
   }
   int64_t warpgroups = llvm::divideCeilSigned(warps, warpgroupWarps);
@@ -50,16 +53,17 @@ LogicalResult Emitter::run() {
       b.i32(warpThreads - 1), NVVM::ShflKind::idx, nullptr);
   sharedBase = LLVM::PtrToIntOp::create(
       b, b.getI32Type(), LLVM::AddressOfOp::create(b, sharedMemory));
-  int64_t sharedBytes = allocateRings();
-  if (sharedBytes > maxSharedBytes)
-    return emitError(kernel.getLoc())
-           << "the kernel needs " << sharedBytes
-           << " bytes of shared memory, and sm_90a has " << maxSharedBytes;
+  allocateBuffers();
+  allocateRings();
   for (arith::ConstantOp constant : kernel.getOps<arith::ConstantOp>())
     emit(constant);
   initializeBarriers();
   emitRoles(roles, 0);
   LLVM::ReturnOp::create(b, ValueRange());
+  if (sharedBytes > maxSharedBytes)
+    return emitError(kernel.getLoc())
+           << "the kernel needs " << sharedBytes
+           << " bytes of shared memory, and sm_90a has " << maxSharedBytes;
 
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     b.getDenseI32ArrayAttr(static_cast<int32_t>(threads)));
@@ -79,6 +83,31 @@ LogicalResult Emitter::run() {
   return failure(hasFailed);
 }
 
+int64_t Emitter::allocate(int64_t bytes) {
+  return std::exchange(sharedBytes, sharedBytes + bytes);
+}
+
+/// All of these are multiples of the alignment that tiles need.
+void Emitter::allocateBuffers() {
+  for (IssueOp issue : kernel.collect<IssueOp>())
+    if (auto number = issue.getStaging();
+        number && !stagingBuffers.contains(*number))
+      stagingBuffers[*number] =
+          allocate(issue.getRhsTile().getLayout().getFootprint());
+  for (KeepOp keep : kernel.collect<KeepOp>())
+    caches[keep.getCache()] = allocate(static_cast<int64_t>(llvm::alignTo(
+        keep.getSlots() * countRegisters(keep.getValue().getType()) * 4 *
+            kernel.getWarps() * warpThreads,
+        SharedLayout::alignment)));
+}
+
+void Emitter::synchronizeRole() {
+  // Turns count their named barriers up from 1, and roles down from the last.
+  constexpr int64_t lastBarrier = 15;
+  b.ptx(llvm::formatv("bar.sync {0}, {1};", lastBarrier - roleNumber,
+                      kernel.getWarps() * warpThreads));
+}
+
 void Emitter::setRegisters(int64_t count) {
   if (count != entryRegisters)
     NVVM::SetMaxRegisterOp::create(b, static_cast<uint32_t>(count),
@@ -91,7 +120,7 @@ void Emitter::emitRoles(ArrayRef<RoleOp> roles, int64_t firstWarp) {
   if (roles.empty())
     return;
   RoleOp role = roles.front();
-  bool isWide = role.getWarps() == warpgroupWarps;
+  bool isWide = role.getWarps() > 1;
   int64_t next = firstWarp + role.getWarps();
   // The narrow roles share a warpgroup, which gives its registers up as one.
   if (!isWide && firstWarp % warpgroupWarps == 0)
@@ -100,6 +129,7 @@ void Emitter::emitRoles(ArrayRef<RoleOp> roles, int64_t firstWarp) {
     if (isWide)
       setRegisters(role.getRegisters());
     emitBlock(*role.getBody());
+    ++roleNumber;
   };
   if (isWide && roles.size() == 1)
     return emitRole();
@@ -117,7 +147,8 @@ void Emitter::emitOp(Operation *op) {
   b.setLoc(op->getLoc());
   llvm::TypeSwitch<Operation *>(op)
       .Case<arith::ConstantOp, ScalarOp, IotaOp, ColumnsOp, ReduceOp, GatherOp,
-            StoreOp, ReadOp, FillOp, WaitOp, ReleaseOp, IssueOp, RetireOp>(
+            StoreOp, KeepOp, RecallOp, ReadOp, FillOp, WaitOp, ReleaseOp,
+            AdvanceOp, IssueOp, RetireOp>(
           [&](auto concrete) { emit(concrete); })
       .Case([&](BlockOp block) {
         registers[block] = {NVVM::BlockIdXOp::create(b, b.getI32Type())};

@@ -20,6 +20,9 @@
 
 namespace raddle::emit {
 
+/// Orders a thread's own accesses to shared memory against TMA's and wgmma's.
+constexpr llvm::StringLiteral proxyFence = "fence.proxy.async.shared::cta;";
+
 class Emitter {
 public:
   Emitter(tile::KernelOp kernel, mlir::LLVM::LLVMFuncOp function,
@@ -37,11 +40,18 @@ private:
     int64_t landed = 0;
     /// A variable for the parity of that barrier's next phase.
     mlir::Value landedParity;
+    /// A variable for what this role adds to its sequence numbers, if any does.
+    mlir::Value base;
   };
 
   // Emitter.cpp: roles, control flow and dispatch.
   void emitRoles(llvm::ArrayRef<pipe::RoleOp> roles, int64_t firstWarp);
   void setRegisters(int64_t registers);
+  /// Waits for all warps of the role that is being emitted.
+  void synchronizeRole();
+  /// Takes shared memory, and returns its offset.
+  int64_t allocate(int64_t bytes);
+  void allocateBuffers();
   void emitBlock(mlir::Block &block);
   void emitOp(mlir::Operation *op);
   void emitControlFlow(mlir::Operation *op);
@@ -66,6 +76,7 @@ private:
   /// Whether this thread is the first of those that hold the same elements.
   mlir::Value isFirstHolder(const RegisterLayout &layout);
   mlir::Value shuffleXor(mlir::Value value, int64_t mask);
+  mlir::Value combineWarps(mlir::Value value, tile::Combiner kind);
   mlir::Value convertFloat8(mlir::Operation *op, mlir::Value operand);
   void emitElementwise(mlir::Operation *op);
   void emit(mlir::arith::ConstantOp op);
@@ -75,11 +86,22 @@ private:
   void emit(tile::ReduceOp op);
 
   // GlobalMemory.cpp
+  /// Joins narrow elements into the 32-bit words that hold them in memory.
+  Values toWords(llvm::ArrayRef<mlir::Value> elements);
+  Values fromWords(mlir::ValueRange words, mlir::Type element, int64_t count);
   void emit(tile::GatherOp op);
   void emit(tile::StoreOp op);
+  /// Calls `access` with each piece of a thread's tile and its place in a
+  /// cache.
+  void forEachKept(
+      tile::KeepOp keep, mlir::Value tile, mlir::Value slot,
+      llvm::function_ref<void(Values, mlir::Value, mlir::Value)> access);
+  void emit(tile::KeepOp op);
+  void emit(tile::RecallOp op);
 
   // Rings.cpp: barriers and TMA.
-  int64_t allocateRings();
+  void allocateRings();
+  mlir::Value getSequence(mlir::Value ring, mlir::Value number);
   void initializeBarriers();
   mlir::Value getBarrier(int64_t first, const Ring &ring, mlir::Value sequence);
   mlir::Value getParity(const Ring &ring, mlir::Value sequence);
@@ -87,6 +109,7 @@ private:
   mlir::Value getAddress(mlir::Value tile);
   mlir::Value swizzle(mlir::Value offset, const SharedLayout &layout);
   void waitForPhase(mlir::Value barrier, mlir::Value parity);
+  void copyBox(tile::LoadOp load, mlir::Value address, mlir::Value barrier);
   void startCopies(llvm::ArrayRef<tile::LoadOp> loads, mlir::ValueRange tiles,
                    mlir::Value barrier);
   void scrub(tile::LoadOp load, mlir::Value tile);
@@ -94,10 +117,14 @@ private:
   void emit(pipe::FillOp op);
   void emit(pipe::WaitOp op);
   void emit(pipe::ReleaseOp op);
+  void emit(pipe::AdvanceOp op);
   void emitTurn(llvm::StringRef instruction, int64_t turn,
                 mlir::Value condition);
 
   // Products.cpp: wgmma and ldmatrix.
+  mlir::Value getSwizzledAddress(mlir::Value tile, tile::SharedType type,
+                                 mlir::Value row, mlir::Value column);
+  mlir::Value stage(pipe::IssueOp op);
   void emit(pipe::IssueOp op);
   void emit(pipe::RetireOp op);
   void emit(tile::ReadOp op);
@@ -109,7 +136,13 @@ private:
   Parameters parameters;
   llvm::DenseMap<mlir::Value, Values> registers;
   llvm::DenseMap<mlir::Value, Ring> rings;
+  /// Offsets in shared memory, by the buffer's number.
+  llvm::DenseMap<int64_t, int64_t> stagingBuffers, caches;
+  /// Where warps leave a word for each other.
+  std::optional<int64_t> exchange;
+  int64_t sharedBytes = 0;
   int64_t entryRegisters = 0;
+  int64_t roleNumber = 0;
   mlir::Value thread, lane, warp, sharedBase;
   bool hasFailed = false;
 };

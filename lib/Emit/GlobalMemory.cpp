@@ -8,6 +8,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace raddle::tile;
 using llvm::formatv;
@@ -19,22 +21,81 @@ static IntegerType getRegisterFor(PtxBuilder &b, unsigned bits) {
   return b.getIntegerType(std::max(bits, 16U));
 }
 
+Values Emitter::toWords(ArrayRef<Value> elements) {
+  Type element = elements.front().getType();
+  int64_t bits = element.getIntOrFloatBitWidth();
+  Value all =
+      LLVM::PoisonOp::create(b, VectorType::get(std::ssize(elements), element));
+  for (int64_t position : llvm::seq(std::ssize(elements)))
+    all = LLVM::InsertElementOp::create(b, all, elements[position],
+                                        b.i32(position));
+  int64_t count = std::ssize(elements) * bits / 32;
+  all = b.bitcast(all, VectorType::get(count, b.getI32Type()));
+  Values words;
+  for (int64_t position : llvm::seq(count))
+    words.push_back(LLVM::ExtractElementOp::create(b, all, b.i32(position)));
+  return words;
+}
+
+Values Emitter::fromWords(ValueRange words, Type element, int64_t count) {
+  int64_t perWord = count / std::ssize(words);
+  Values elements;
+  for (Value word : words)
+    for (int64_t position : llvm::seq(perWord))
+      elements.push_back(LLVM::ExtractElementOp::create(
+          b, b.bitcast(word, VectorType::get(perWord, element)),
+          b.i32(position)));
+  return elements;
+}
+
 void Emitter::emit(GatherOp op) {
   Type held = getHeldType(op.getType());
   unsigned bits = held.getIntOrFloatBitWidth();
-  IntegerType reg = getRegisterFor(b, bits);
-  std::string text =
-      formatv("mov.b{0} $0, 0;\n\t@$2 ld.global.nc.u{1} $0, [$1];",
-              reg.getWidth(), bits);
   Value base = parameters.getPointer(op.getTensor());
-  Values elements;
-  for (auto [offset, valid] :
-       llvm::zip(getElements(op.getOffsets()), getElements(op.getValid()))) {
+  Values offsets = getElements(op.getOffsets()),
+         flags = getElements(op.getValid());
+  auto getOperands = [&](size_t reg) -> Values {
+    return {b.add(base, b.mul(offsets[reg], bits / 8)), flags[reg]};
+  };
+  auto loadOne = [&](size_t reg) {
+    IntegerType type = getRegisterFor(b, bits);
     Value loaded =
-        b.purePtx(text, {b.add(base, b.mul(offset, bits / 8)), valid}, reg);
-    if (bits < reg.getWidth())
+        b.purePtx(formatv("mov.b{0} $0, 0;\n\t@$2 ld.global.nc.u{1} $0, [$1];",
+                          type.getWidth(), bits),
+                  getOperands(reg), Type(type));
+    if (bits < type.getWidth())
       loaded = arith::TruncIOp::create(b, held, loaded);
-    elements.push_back(b.bitcast(loaded, held));
+    return b.bitcast(loaded, held);
+  };
+  int64_t vector = op.getVector();
+  auto loadVector = [&](size_t reg) {
+    size_t count = llvm::divideCeil(vector * bits, 32);
+    std::string text;
+    for (size_t word : llvm::seq(count))
+      text += formatv("mov.b32 ${0}, 0;\n\t", word);
+    text += formatv("@${0} ld.global.nc{1} {2}, [${3}];", count + 1,
+                    vector * bits < 32 ? ".u16" : getWordSuffix(count),
+                    listWords(0, count), count);
+    Values words = b.purePtx(text, getOperands(reg),
+                             SmallVector<Type>(count, b.getI32Type()));
+    return fromWords(words, held, static_cast<int64_t>(count * 32 / bits));
+  };
+
+  Values elements(offsets.size());
+  // From a register to the one that holds its neighbour.
+  size_t distance = 1;
+  if (vector > 1)
+    for (const Digit &digit : getLayout(op.getType()).registers) {
+      if (digit.step[op.getContiguous().value_or(1)] == 1)
+        break;
+      distance *= digit.radix;
+    }
+  for (size_t reg : llvm::seq(elements.size())) {
+    if (elements[reg])
+      continue;
+    Values loaded = vector > 1 ? loadVector(reg) : Values{loadOne(reg)};
+    for (int64_t position : llvm::seq(vector))
+      elements[reg + position * distance] = loaded[position];
   }
   setElements(op, elements);
 }
@@ -75,26 +136,72 @@ void Emitter::emit(StoreOp op) {
              value, isInside(reg)});
     }
   };
-  if ((bits != 16 && bits != 32) || layout.registers.empty() ||
-      layout.registers.front() != Digit{2, {0, 1}})
+  int64_t vector = op.getVector();
+  if (vector == 1 || vector * bits < 32)
     return storeSingly();
 
-  auto storePairs = [&] {
-    Values held = registers.at(op.getValue());
-    for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += 2) {
-      int64_t offset = getColumn(reg) * bits / 8;
-      if (bits == 16)
-        b.ptx(formatv("@$2 st.global.b32 [$0+{0}], $1;", offset),
-              {addresses[reg], held[reg / 2], isInside(reg)});
-      else
-        b.ptx(formatv("@$3 st.global.v2.b32 [$0+{0}], {{$1, $2};", offset),
-              {addresses[reg], held[reg], held[reg + 1], isInside(reg)});
+  auto storeVectors = [&] {
+    Values elements = getElements(op.getValue());
+    for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += vector) {
+      Values operands = {addresses[reg], isInside(reg)};
+      Values words = toWords(ArrayRef(elements).slice(reg, vector));
+      llvm::append_range(operands, words);
+      b.ptx(formatv("@$1 st.global{0} [$0+{1}], {2};",
+                    getWordSuffix(words.size()), getColumn(reg) * bits / 8,
+                    listWords(2, words.size())),
+            operands);
     }
   };
-  Value canPair = b.both(b.equal(stride, 1), b.equal(b.rem(columns, 2), 0));
+  Value isAligned =
+      b.both(b.equal(stride, 1), b.equal(b.rem(columns, vector), 0));
   for (Value address : addresses)
-    canPair = b.both(canPair, b.equal(b.rem(address, bits / 4), 0));
-  b.when(canPair, storePairs, storeSingly);
+    isAligned =
+        b.both(isAligned, b.equal(b.rem(address, vector * bits / 8), 0));
+  b.when(isAligned, storeVectors, storeSingly);
+}
+
+/// The threads' pieces lie side by side, so no access has a bank conflict.
+void Emitter::forEachKept(KeepOp keep, Value tile, Value slot,
+                          function_ref<void(Values, Value, Value)> access) {
+  Values words = toWords(getElements(tile));
+  int64_t count = std::gcd(std::ssize(words), vectorBytes / 4);
+  int64_t threads = kernel.getWarps() * warpThreads;
+  Value exists = b.compare(arith::CmpIPredicate::ult, slot, keep.getSlots());
+  Value start = b.mul(arith::TruncIOp::create(b, b.getI32Type(), slot),
+                      std::ssize(words) * 4 * threads);
+  start = b.add(b.add(start, b.mul(thread, count * 4)), sharedBase);
+  for (int64_t first = 0; first < std::ssize(words); first += count)
+    access(Values(ArrayRef(words).slice(first, count)),
+           b.add(start, caches.at(keep.getCache()) + first * 4 * threads),
+           exists);
+}
+
+void Emitter::emit(KeepOp op) {
+  forEachKept(op, op.getValue(), getScalar(op.getSlot()),
+              [&](Values words, Value address, Value exists) {
+                std::string text = formatv("@$1 st.shared{0} [$0], {1};",
+                                           getWordSuffix(words.size()),
+                                           listWords(2, words.size()));
+                words.insert(words.begin(), {address, exists});
+                b.ptx(text, words);
+              });
+}
+
+void Emitter::emit(RecallOp op) {
+  Values recalled;
+  forEachKept(
+      op.getKeep(), op.getOtherwise(), getScalar(op.getSlot()),
+      [&](Values words, Value address, Value exists) {
+        size_t count = words.size();
+        words.append({address, exists});
+        llvm::append_range(
+            recalled,
+            b.ptx(formatv("@${0} ld.shared{1} {2}, [${3}];", 2 * count + 1,
+                          getWordSuffix(count), listWords(0, count), 2 * count),
+                  words, SmallVector<Type>(count, b.getI32Type()), count));
+      });
+  setElements(op, fromWords(recalled, getHeldType(op.getType()),
+                            countElements(op.getType())));
 }
 
 } // namespace raddle::emit

@@ -24,8 +24,8 @@ Value Parameters::get(StringRef kind, NamedAttrList recipe, Type type) {
 
 Value Parameters::getTensorMap(tile::LoadOp load) {
   tile::SharedType type = load.getType();
-  SmallVector<int64_t> box(load.getOrigin().size(), 1);
-  box[load.getRowAxis()] = type.getRows();
+  SmallVector<int64_t> box(load.getBoxOrigin().size(), 1);
+  box[load.getRowAxis()] = load.getBoxHeight();
   box.back() = type.getLayout().swizzle / type.getElementBytes();
   return get(
       "tensor_map",

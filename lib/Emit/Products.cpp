@@ -8,6 +8,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace raddle::tile;
 using namespace raddle::pipe;
@@ -54,6 +56,43 @@ struct Descriptor {
 
 } // namespace
 
+Value Emitter::getSwizzledAddress(Value tile, SharedType type, Value row,
+                                  Value column) {
+  SharedLayout layout = type.getLayout();
+  Value byte = b.mul(column, type.getElementBytes());
+  Value offset =
+      b.add(b.add(b.mul(b.div(byte, layout.swizzle), layout.getSlabBytes()),
+                  b.rem(byte, layout.swizzle)),
+            b.mul(row, layout.swizzle));
+  return b.add(getAddress(tile), swizzle(offset, layout));
+}
+
+/// Writes the right factor to its buffer, and returns that tile.
+Value Emitter::stage(IssueOp op) {
+  SharedType type = op.getRhsTile();
+  const RegisterLayout &layout = getLayout(op.getRhs().getType());
+  Value tile = b.i32(stagingBuffers.at(op.getStagingAttr().getInt()) /
+                     SharedLayout::chunkBytes);
+  Value row = getThreadOffset(layout, 0), column = getThreadOffset(layout, 1);
+  Values pairs = registers.at(op.getRhs());
+  size_t count = std::gcd(layout.getRun(1) / 2, vectorBytes / 4);
+
+  // This warp has waited for the buffer's last product, but the others may not.
+  synchronizeRole();
+  for (size_t first = 0; first < pairs.size(); first += count) {
+    Point point = locate(layout.registers, static_cast<int64_t>(2 * first));
+    Values operands = {getSwizzledAddress(tile, type, b.add(row, point[0]),
+                                          b.add(column, point[1]))};
+    llvm::append_range(operands, ArrayRef(pairs).slice(first, count));
+    b.ptx("st.shared" + getWordSuffix(count) + " [$0], " + listWords(1, count) +
+              ";",
+          operands);
+  }
+  b.ptx(proxyFence);
+  synchronizeRole();
+  return tile;
+}
+
 /// The whole product is one piece of PTX, so no instruction that writes its
 /// registers can come between the fence and the wgmma.
 void Emitter::emit(IssueOp op) {
@@ -61,21 +100,22 @@ void Emitter::emit(IssueOp op) {
   auto getDescriptorAddress = [&](Value tile) {
     Value base =
         b.div(b.both(sharedBase, addressMask), SharedLayout::chunkBytes);
-    return b.add(base, getScalar(tile));
+    return b.add(base, tile);
   };
   SmallVector<Type> results = getRegisterTypes(op.getType());
   Values operands =
       op.getAccumulator() ? flatten(op.getAccumulator()) : Values();
   size_t tied = operands.size(), rhs = results.size() + tied, lhs = rhs + 1;
-  operands.push_back(getDescriptorAddress(op.getRhs()));
+  operands.push_back(getDescriptorAddress(
+      op.getStaging() ? stage(op) : getScalar(op.getRhs())));
   auto sharedLhs = dyn_cast<SharedType>(op.getLhs().getType());
   if (sharedLhs)
-    operands.push_back(getDescriptorAddress(op.getLhs()));
+    operands.push_back(getDescriptorAddress(getScalar(op.getLhs())));
   else
     llvm::append_range(operands, flatten(op.getLhs()));
 
   Descriptor left = {sharedLhs, !op.getLhsTransposed(), op.getFirstRow()};
-  Descriptor right = {op.getRhs().getType(), op.getRhsTransposed(), 0};
+  Descriptor right = {op.getRhsTile(), op.getRhsTransposed(), 0};
   std::string text = "{\n\t.reg .b32 low;\n\t.reg .b64 left, right;\n"
                      "\twgmma.fence.sync.aligned;\n";
   for (int64_t step : llvm::seq(op.getDepth() / productDepth)) {
@@ -111,8 +151,7 @@ void Emitter::emit(RetireOp op) {
 /// One ldmatrix fills 16 columns of a warp's 16 rows. Each group of 8 lanes
 /// points at one 8 x 8 quarter, taken down and then across.
 void Emitter::emit(ReadOp op) {
-  SharedType type = op.getSource().getType();
-  SharedLayout layout = type.getLayout();
+
   Value row = b.add(b.add(b.mul(b.rem(warp, warpgroupWarps), 16),
                           b.mul(b.rem(b.div(lane, 8), 2), 8)),
                     op.getFirstRow());
@@ -123,18 +162,14 @@ void Emitter::emit(ReadOp op) {
     Value outer = row, inner = b.add(column, first);
     if (op.getTransposed())
       std::swap(outer, inner);
-    Value byte = b.mul(inner, type.getElementBytes());
-    Value offset =
-        b.add(b.add(b.mul(b.div(byte, layout.swizzle), layout.getSlabBytes()),
-                    b.rem(byte, layout.swizzle)),
-              b.mul(b.add(outer, b.rem(lane, 8)), layout.swizzle));
+    Value address =
+        getSwizzledAddress(getScalar(op.getSource()), op.getSource().getType(),
+                           b.add(outer, b.rem(lane, 8)), inner);
     llvm::append_range(
         held, b.ptx(formatv("ldmatrix.sync.aligned.m8n8.x4{0}.shared.b16 "
                             "{{$0, $1, $2, $3}, [$4];",
                             op.getTransposed() ? ".trans" : ""),
-                    b.add(getAddress(getScalar(op.getSource())),
-                          swizzle(offset, layout)),
-                    {i32, i32, i32, i32}));
+                    address, {i32, i32, i32, i32}));
   }
   registers[op] = held;
 }

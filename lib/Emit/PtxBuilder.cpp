@@ -30,6 +30,22 @@ std::string listOperands(size_t first, size_t count) {
       ", ");
 }
 
+std::string getWordSuffix(size_t count) {
+  return count == 1 ? ".b32" : ".v" + std::to_string(count) + ".b32";
+}
+
+std::string listWords(size_t first, size_t count) {
+  std::string list = listOperands(first, count);
+  return count == 1 ? list : "{" + list + "}";
+}
+
+Value PtxBuilder::makeVariable() {
+  Value variable = LLVM::AllocaOp::create(
+      *this, getType<LLVM::LLVMPointerType>(), getI32Type(), i32(1));
+  LLVM::StoreOp::create(*this, i32(0), variable);
+  return variable;
+}
+
 Values PtxBuilder::inlineAsm(const Twine &text, ValueRange operands,
                              TypeRange results, unsigned tied,
                              bool hasEffects) {

@@ -28,6 +28,14 @@ public:
   mlir::Value purePtx(const llvm::Twine &text, mlir::ValueRange operands,
                       mlir::Type result);
 
+  Values purePtx(const llvm::Twine &text, mlir::ValueRange operands,
+                 llvm::ArrayRef<mlir::Type> results) {
+    return inlineAsm(text, operands, results, 0, /*hasEffects=*/false);
+  }
+
+  /// A variable that starts as 0. It must be made in the entry block.
+  mlir::Value makeVariable();
+
   mlir::Value constant(mlir::Type integer, int64_t value);
   mlir::Value i32(int64_t value) { return constant(getI32Type(), value); }
 
@@ -84,6 +92,12 @@ private:
 
 /// "$first, ..." for `count` operands.
 std::string listOperands(size_t first, size_t count);
+
+/// The suffix and the operand of an access to `count` words, as in ".v2.b32"
+/// and
+/// "{$1, $2}".
+std::string getWordSuffix(size_t count);
+std::string listWords(size_t first, size_t count);
 
 } // namespace raddle::emit
 

@@ -218,19 +218,53 @@ Value Emitter::shuffleXor(Value value, int64_t mask) {
                               last, NVVM::ShflKind::bfly, nullptr);
 }
 
+/// Combines one value from each warp of the role.
+Value Emitter::combineWarps(Value value, Combiner kind) {
+  constexpr int64_t slotBytes = 8;
+  int64_t warps = kernel.getWarps();
+  if (!exchange)
+    exchange = allocate(warps * slotBytes);
+  auto getSlot = [&](Value number) {
+    return b.add(b.add(sharedBase, b.mul(b.rem(number, warps), slotBytes)),
+                 *exchange);
+  };
+  unsigned bits = value.getType().getIntOrFloatBitWidth();
+  b.ptx("@$2 st.shared.b" + Twine(bits) + " [$0], $1;",
+        {getSlot(warp), value, b.equal(lane, 0)});
+  synchronizeRole();
+  value = b.ptx("ld.shared.b" + Twine(bits) + " $0, [$1];", getSlot(lane),
+                value.getType())
+              .front();
+  synchronizeRole();
+  for (int64_t mask = 1; mask < warps; mask *= 2)
+    value = combine(b, b.getLoc(), kind, value, shuffleXor(value, mask));
+  return value;
+}
+
 void Emitter::emit(ReduceOp op) {
   Type source = op.getSource().getType();
   RegisterLayout narrow = op.getResultLayout();
   auto join = [&](Value total, Value term) {
     return total ? combine(b, b.getLoc(), op.getKind(), total, term) : term;
   };
-  Values totals(narrow.getNumRegisters());
+  // Four independent chains cover an instruction's latency.
+  size_t count = narrow.getNumRegisters(), chains = llvm::divideCeil(4, count);
+  Values totals(count), partials(count * chains);
+  SmallVector<size_t> seen(count);
   for (auto [target, element] :
-       llvm::zip(project(source, narrow), getElements(op.getSource())))
-    totals[target] = join(totals[target], element);
+       llvm::zip(project(source, narrow), getElements(op.getSource()))) {
+    Value &partial = partials[target * chains + seen[target]++ % chains];
+    partial = join(partial, element);
+  }
+  for (auto [number, partial] : llvm::enumerate(partials))
+    if (partial)
+      totals[number / chains] = join(totals[number / chains], partial);
   for (int64_t mask : getLayout(source).getButterfly(narrow))
     for (Value &total : totals)
       total = join(total, shuffleXor(total, mask));
+  if (getLayout(source).collapse(1).warps != getLayout(source).warps &&
+      narrow == getLayout(source).collapse(1))
+    totals.front() = combineWarps(totals.front(), op.getKind());
   setElements(op, totals);
 }
 

@@ -23,7 +23,6 @@ using llvm::formatv;
 namespace raddle::emit {
 
 constexpr int64_t barrierBytes = 8;
-constexpr StringLiteral proxyFence = "fence.proxy.async.shared::cta;";
 
 static Value elect(PtxBuilder &b) {
   return NVVM::ElectSyncOp::create(b, b.getI1Type(), Value());
@@ -37,30 +36,42 @@ static bool isScrubbed(RingOp ring) {
   });
 }
 
-/// Places all slots and then all barriers, and returns the bytes they take.
-int64_t Emitter::allocateRings() {
-  int64_t used = 0;
-  auto take = [&](int64_t bytes) { return std::exchange(used, used + bytes); };
+/// Places all slots and then all barriers.
+void Emitter::allocateRings() {
   for (RingOp op : kernel.getOps<RingOp>()) {
     Ring &ring = rings[op];
     ring.depth = op.getDepth();
     for (Type tile : op.getType().getTiles())
       ring.slotBytes += cast<SharedType>(tile).getLayout().getFootprint();
-    ring.slots = take(ring.depth * ring.slotBytes);
+    ring.slots = allocate(ring.depth * ring.slotBytes);
   }
   for (RingOp op : kernel.getOps<RingOp>()) {
     Ring &ring = rings[op];
-    ring.full = take(ring.depth * barrierBytes);
+    ring.full = allocate(ring.depth * barrierBytes);
     if (op.getReleases() > 0)
-      ring.empty = take(ring.depth * barrierBytes);
+      ring.empty = allocate(ring.depth * barrierBytes);
+    if (llvm::any_of(op->getUsers(), llvm::IsaPred<AdvanceOp>))
+      ring.base = b.makeVariable();
     if (!isScrubbed(op))
       continue;
-    ring.landed = take(barrierBytes);
-    ring.landedParity = LLVM::AllocaOp::create(
-        b, b.getType<LLVM::LLVMPointerType>(), b.getI32Type(), b.i32(1));
-    LLVM::StoreOp::create(b, b.i32(0), ring.landedParity);
+    ring.landed = allocate(barrierBytes);
+    ring.landedParity = b.makeVariable();
   }
-  return used;
+}
+
+Value Emitter::getSequence(Value ring, Value number) {
+  Value base = rings.at(ring).base;
+  return base ? b.add(LLVM::LoadOp::create(b, b.getI32Type(), base),
+                      getScalar(number))
+              : getScalar(number);
+}
+
+void Emitter::emit(AdvanceOp op) {
+  // Slots and parities repeat after two rounds, so the sum never overflows.
+  const Ring &ring = rings.at(op.getRing());
+  LLVM::StoreOp::create(
+      b, b.rem(getSequence(op.getRing(), op.getCount()), 2 * ring.depth),
+      ring.base);
 }
 
 void Emitter::initializeBarriers() {
@@ -128,6 +139,24 @@ void Emitter::waitForPhase(Value barrier, Value parity) {
         {barrier, parity});
 }
 
+void Emitter::copyBox(LoadOp load, Value address, Value barrier) {
+  SharedLayout layout = load.getType().getLayout();
+  for (int64_t slab : llvm::seq(layout.getNumSlabs())) {
+    // TMA lists the contiguous axis first.
+    Values origin = flatten(load.getBoxOrigin());
+    std::ranges::reverse(origin);
+    origin[0] = b.add(origin[0],
+                      slab * layout.swizzle / load.getType().getElementBytes());
+    Values operands = {b.add(address, slab * layout.getSlabBytes()),
+                       parameters.getTensorMap(load), barrier};
+    llvm::append_range(operands, origin);
+    b.ptx(formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global."
+                  "mbarrier::complete_tx::bytes [$0], [$1, {{{1}}], [$2];",
+                  origin.size(), listOperands(3, origin.size())),
+          operands);
+  }
+}
+
 void Emitter::startCopies(ArrayRef<LoadOp> loads, ValueRange tiles,
                           Value barrier) {
   b.when(elect(b), [&] {
@@ -137,27 +166,30 @@ void Emitter::startCopies(ArrayRef<LoadOp> loads, ValueRange tiles,
     b.ptx(formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};",
                   bytes),
           barrier);
-    for (auto [op, tile] : llvm::zip(loads, tiles)) {
-      LoadOp load = op;
-      SharedLayout layout = load.getType().getLayout();
-      size_t rank = load.getOrigin().size();
-      for (int64_t slab : llvm::seq(layout.getNumSlabs())) {
-        // TMA lists the contiguous axis first.
-        Values origin = flatten(load.getOrigin());
-        std::ranges::reverse(origin);
-        origin[0] = b.add(origin[0], slab * layout.swizzle /
-                                         load.getType().getElementBytes());
-        Values operands = {
-            b.add(getAddress(tile), slab * layout.getSlabBytes()),
-            parameters.getTensorMap(load), barrier};
-        llvm::append_range(operands, origin);
-        b.ptx(formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global."
-                      "mbarrier::complete_tx::bytes [$0], [$1, {{{1}}], [$2];",
-                      rank, listOperands(3, rank)),
-              operands);
-      }
-    }
+    for (auto [load, tile] : llvm::zip(loads, tiles))
+      if (LoadOp(load).getBoxes().empty())
+        copyBox(load, getAddress(tile), barrier);
   });
+
+  // Each lane looks up and copies boxes of its own.
+  for (auto [op, tile] : llvm::zip(loads, tiles)) {
+    LoadOp load = op;
+    if (load.getBoxes().empty())
+      continue;
+    SharedLayout layout = load.getType().getLayout();
+    int64_t height = load.getBoxHeight();
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
+    b.loop(b.mul(lane, height), layout.rows, warpThreads * height,
+           [&](Value row) {
+             Block &boxes = load.getBoxes().front();
+             spread(boxes.getArguments(), row);
+             for (Operation &inner : boxes.without_terminator())
+               emitOp(&inner);
+             copyBox(load, b.add(getAddress(tile), b.mul(row, layout.swizzle)),
+                     barrier);
+           });
+    NVVM::SyncWarpOp::create(b, b.i32(-1));
+  }
 }
 
 /// Zeroes the infinities and NaNs that no term keeps. They are rare, so the
@@ -223,7 +255,7 @@ void Emitter::fill(FillOp op) {
       suspect = b.apply<arith::OrIOp>(suspect, getScalar(flag));
   }
 
-  Value sequence = getScalar(op.getSequence());
+  Value sequence = getSequence(op.getRing(), op.getSequence());
   Values tiles = getTiles(op.getRing(), sequence);
   Value full = getBarrier(ring.full, ring, sequence);
   // On a new barrier the phase before the first counts as complete.
@@ -261,7 +293,7 @@ void Emitter::emit(FillOp op) {
 
 void Emitter::emit(WaitOp op) {
   const Ring &ring = rings.at(op.getRing());
-  Value sequence = getScalar(op.getSequence());
+  Value sequence = getSequence(op.getRing(), op.getSequence());
   waitForPhase(getBarrier(ring.full, ring, sequence),
                getParity(ring, sequence));
   for (auto [result, tile] :
@@ -277,7 +309,8 @@ void Emitter::emit(ReleaseOp op) {
     NVVM::SyncWarpOp::create(b, b.i32(-1));
   }
   b.ptx("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];",
-        {getBarrier(ring.empty, ring, getScalar(op.getSequence())),
+        {getBarrier(ring.empty, ring,
+                    getSequence(op.getRing(), op.getSequence())),
          b.equal(lane, 0)});
 }
 

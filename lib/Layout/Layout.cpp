@@ -40,6 +40,28 @@ RegisterLayout RegisterLayout::getWarpgroupAccumulator(int64_t columns) {
           {{4, {16, 0}}}};
 }
 
+RegisterLayout RegisterLayout::getBlocked(Point patch, int64_t across,
+                                          int64_t threads, int64_t columns) {
+  constexpr int64_t warpLanes = 32;
+  int64_t width = patch[1] * across, inWarp = std::min(across, warpLanes);
+  int64_t down = warpLanes / inWarp, warpsAcross = across / inWarp;
+  RegisterLayout layout = {
+      {{patch[1], {0, 1}}, {patch[0], {1, 0}}, {columns / width, {0, width}}},
+      {{inWarp, {0, patch[1]}}, {down, {patch[0], 0}}},
+      {{warpsAcross, {0, inWarp * patch[1]}},
+       {threads / warpLanes / warpsAcross, {down * patch[0], 0}}}};
+  for (Digits *digits : {&layout.registers, &layout.lanes, &layout.warps})
+    erase_if(*digits, [](Digit digit) { return digit.radix == 1; });
+  return layout;
+}
+
+int64_t RegisterLayout::getRun(unsigned dim) const {
+  for (const Digit &digit : registers)
+    if (digit.step[dim] == 1)
+      return digit.radix;
+  return 1;
+}
+
 Point RegisterLayout::getShape() const {
   Point shape = {1, 1};
   for (const Digit &digit : allDigits(*this))

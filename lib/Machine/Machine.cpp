@@ -163,6 +163,7 @@ Expected<Machine> Machine::parse(StringRef text) {
   in.read("name", machine.name);
   in.read("target", machine.target);
   in.read("multiprocessors", machine.multiprocessors, 1, 4096);
+  in.read("max_warps", machine.maxWarps, 32, 64);
   in.read("shared_bytes", machine.sharedBytes, 1024, 232448);
   in.read("max_ring_depth", machine.maxRingDepth, 1, 16);
   readRoles(in.section("roles"), machine.roles);

@@ -6,6 +6,7 @@
 
 #include "Tile/TileOps.h"
 #include "raddle/Schedule/Passes.h"
+#include "raddle/Tile/Slice.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -21,12 +22,6 @@ namespace raddle {
 #include "raddle/Schedule/Passes.h.inc"
 
 namespace {
-
-SetVector<Value> getInputs(Operation *op) {
-  SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  return inputs;
-}
 
 struct Group {
   int64_t subtile = 0;

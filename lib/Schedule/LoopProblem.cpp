@@ -21,21 +21,24 @@ static Cycles roundUp(double cycles) {
 LoopProblem::LoopProblem(LoopOp loop, const Machine &machine)
     : loop(loop), machine(machine), steps(loop.getOps<StepOp>()) {
   auto kernel = loop->getParentOfType<KernelOp>();
-  problem.clusters.resize(kernel.getNumSubtiles());
+  for (int64_t subtile : llvm::seq(kernel.getNumSubtiles()))
+    problem.clusters.push_back(
+        {.residentRegisters = estimateRegisters(kernel, subtile).resident});
   problem.sharedBytes = getRingCapacity(kernel, machine);
   problem.maxRingDepth = static_cast<int>(machine.maxRingDepth);
   problem.handoff = machine.latencies.handoff;
   for (int wide = 1; wide <= machine.roles.maxWide; ++wide)
     for (int64_t narrow : {int64_t{0}, machine.roles.maxNarrow})
-      problem.teams.push_back({wide, static_cast<int>(narrow),
-                               machine.getWideRegisters(wide, narrow > 0) -
-                                   machine.roles.reservedRegisters});
+      if (countEntryRegisters(kernel) <=
+          machine.getEntryRegisters(wide + (narrow > 0 ? 1 : 0)))
+        problem.teams.push_back({wide, static_cast<int>(narrow),
+                                 machine.getWideRegisters(wide, narrow > 0) -
+                                     machine.roles.reservedRegisters});
 
   for (StepOp step : steps)
     addOperations(step);
   for (StepOp step : steps)
     step.isLoad() ? addRing(step) : addValues(step);
-  addResidents();
 }
 
 int LoopProblem::getLast(StepOp step) {
@@ -65,7 +68,8 @@ void LoopProblem::addOperations(StepOp step) {
   op.cluster = static_cast<int>(step.getSubtile().value_or(0));
   Unit busiest = cost.getBusiestUnit();
   if (step.getProduct()) {
-    op.issue = roundUp(cost[Unit::Issue]) + synchronize + perSource;
+    op.issue =
+        roundUp(cost[Unit::Issue] + cost.stall) + synchronize + perSource;
     op.unit = getUnitName(Unit::Tensor);
     op.hold = roundUp(cost[busiest]);
     problem.operations.push_back(op);
@@ -131,19 +135,6 @@ void LoopProblem::addValues(StepOp step) {
       }
     problem.values.push_back(value);
   }
-}
-
-void LoopProblem::addResidents() {
-  DenseSet<std::pair<int64_t, Value>> seen;
-  for (StepOp step : steps)
-    for (Value input : step.getInputs())
-      if (std::optional<int64_t> subtile = step.getSubtile();
-          subtile && isRegisterTile(input.getType()) &&
-          input.getParentBlock() != loop.getBody() &&
-          !input.getDefiningOp<BroadcastOp>() &&
-          seen.insert({*subtile, input}).second)
-        problem.clusters[*subtile].residentRegisters +=
-            countRegisters(input.getType());
 }
 
 void LoopProblem::write(const solver::Schedule &schedule) {

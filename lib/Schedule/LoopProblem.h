@@ -29,7 +29,7 @@ private:
   void addOperations(tile::StepOp step);
   void addRing(tile::StepOp load);
   void addValues(tile::StepOp step);
-  void addResidents();
+
   /// The operation after which the step no longer reads its inputs.
   int getLast(tile::StepOp step);
 

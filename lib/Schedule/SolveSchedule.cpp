@@ -30,12 +30,13 @@ double predictCycles(KernelOp kernel, solver::Cycles ii) {
 /// Gives each store the role of its sub-tile, and each role its registers.
 /// `roles` lists the sub-tiles' roles, and then those of the loads.
 void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &machine) {
-  for (StoreOp store : kernel.getOps<StoreOp>())
+  for (StoreOp store : kernel.collect<StoreOp>())
     store.setRole(roles[store.getSubtile()]);
   int wide = 1 + *llvm::max_element(roles.take_front(kernel.getNumSubtiles()));
   int all = 1 + *llvm::max_element(roles);
-  SmallVector<int64_t> registers(wide,
-                                 machine.getWideRegisters(wide, all > wide));
+  int64_t warpgroups = wide * kernel.getWarps() / warpgroupWarps;
+  SmallVector<int64_t> registers(
+      wide, machine.getWideRegisters(warpgroups, all > wide));
   registers.resize(all, machine.getNarrowRegisters(wide));
   kernel.setRegisters(registers);
 }
@@ -51,11 +52,13 @@ public:
       emitError(UnknownLoc::get(&getContext()), toString(machine.takeError()));
       return signalPassFailure();
     }
-    llvm::MapVector<StringRef, SmallVector<KernelOp>> alternatives;
+    llvm::MapVector<std::pair<StringRef, Attribute>, SmallVector<KernelOp>>
+        alternatives;
     for (KernelOp kernel : getOperation().getOps<KernelOp>()) {
       if (kernel.getLoop() && failed(kernel.getLoop().verifySteps()))
         return signalPassFailure();
-      alternatives[kernel.getFunction()].push_back(kernel);
+      alternatives[{kernel.getFunction(), kernel.getFallbackAttr()}].push_back(
+          kernel);
     }
     for (auto &[function, kernels] : alternatives)
       if (failed(keepFastest(kernels, *machine)))
@@ -118,10 +121,11 @@ private:
                                          kernel.getRegistersAttr(),
                                          spent.count(), builder));
     } else {
-      assignRoles(
-          kernel,
-          to_vector(llvm::seq(static_cast<int>(kernel.getNumSubtiles()))),
-          machine);
+      int64_t loaders = kernel.collect<LoadOp>().empty()
+                            ? 0
+                            : std::min<int64_t>(machine.roles.maxNarrow, 1);
+      auto roles = static_cast<int>(kernel.getNumSubtiles() + loaders);
+      assignRoles(kernel, to_vector(llvm::seq(roles)), machine);
     }
     kernel.addToReport("schedules", builder.getArrayAttr(reports));
     kernel.setSymNameAttr(first.getSymNameAttr());

@@ -69,7 +69,7 @@ Encoding::Encoding(const Problem &problem, Cycles ii, unsigned effort)
 
   addRoles();
   addRings();
-  addRegisters();
+  solver.add(fitsInRegisters(0));
   addBackEdges();
   solver.add(fitsInTime(100));
   for (int a : seq(numOperations))
@@ -232,7 +232,8 @@ void Encoding::addRings() {
   solver.add(sumAtMost(extraSlots, spare));
 }
 
-void Encoding::addRegisters() {
+z3::expr Encoding::fitsInRegisters(int64_t spare) {
+  z3::expr_vector rules(context);
   int64_t most = 0;
   for (const Team &team : problem.teams)
     most = std::max(most, team.registers);
@@ -256,8 +257,9 @@ void Encoding::addRegisters() {
       live.emplace_back(inOneRole(op, value.definition) && needed,
                         value.registers);
     }
-    solver.add(sumAtMost(live, most));
+    rules.push_back(sumAtMost(live, most - spare));
   }
+  return mk_and(rules);
 }
 
 void Encoding::addBackEdges() {

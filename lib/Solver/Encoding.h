@@ -52,6 +52,8 @@ public:
 
   /// The rules on time, with synchronous operations taking `percent` of theirs.
   z3::expr fitsInTime(int percent);
+  /// The rules on registers, with `spare` of each budget left over.
+  z3::expr fitsInRegisters(int64_t spare);
 
   /// Wide clusters run one schedule, evenly out of phase, in separate roles.
   /// This shrinks the search but loses schedules, so it refutes nothing.
@@ -70,7 +72,7 @@ private:
 
   void addRoles();
   void addRings();
-  void addRegisters();
+
   void addBackEdges();
 
   const Problem &problem;

@@ -30,6 +30,7 @@ public:
   void run() {
     tolerateLateLoads();
     relieveWideRoles();
+    spareRegisters();
     tolerateSlowRoles();
     shortenTrips();
     keepProductsTogether();
@@ -62,6 +63,13 @@ private:
     for (int cluster : seq(numClusters))
       if (!problem.clusters[cluster].wide)
         grant(encoding.isNarrow(cluster));
+  }
+
+  /// With none to spare, the assembler cannot reorder, and may spill.
+  void spareRegisters() {
+    for (int64_t spare : {28, 16, 8})
+      if (grant(encoding.fitsInRegisters(spare)))
+        return;
   }
 
   /// Roles compete for issue slots, so synchronous work takes longer than it

@@ -24,7 +24,7 @@ Value issueProduct(OpBuilder &builder, ProductOp product,
                          mapping.lookup(Value(product.getRhs())),
                          accumulator ? mapping.lookup(accumulator) : nullptr,
                          product.getFirstRow(), product.getLhsTransposed(),
-                         product.getRhsTransposed());
+                         product.getRhsTransposed(), product.getStagingAttr());
 }
 
 LoopWriter::LoopWriter(LoopOp loop, const Timetable &table, const Rings &rings,
@@ -77,6 +77,17 @@ void LoopWriter::write(int64_t minTrips) {
   for (auto [result, next] : llvm::zip(loop.getResults(), loop.getYielded()))
     if (variables.contains(next))
       outer.map(result, variables.at(next));
+
+  if (isa<KernelOp>(loop->getParentOp()))
+    return;
+  SetVector<StepOp> loads;
+  for (Action action : table.actions)
+    if (action.step.isLoad())
+      loads.insert(action.step);
+    else
+      loads.set_union(action.step.getSources());
+  for (StepOp load : loads)
+    AdvanceOp::create(b, rings.at(load), trips);
 }
 
 /// The passes on which all stages run, with a loop of their own for those on

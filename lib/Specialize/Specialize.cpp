@@ -6,10 +6,13 @@
 
 #include "LoopWriter.h"
 #include "raddle/Specialize/Passes.h"
+#include "raddle/Tile/Slice.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace raddle::tile;
@@ -22,102 +25,174 @@ namespace raddle {
 
 namespace {
 
-/// Writes a role's code outside the loop. Each role computes for itself what it
-/// needs, when it first needs it.
+/// What one role does of a kernel.
+struct Part {
+  Slice slice;
+  Timetable table;
+  /// Whether it makes the loads outside the pipelined loop.
+  bool isLoader = false;
+
+  bool reads(LoadOp load) const { return slice.contains(load.getResult()); }
+};
+
+bool isRepeated(Operation *op) { return !isa<KernelOp>(op->getParentOp()); }
+
+SmallVector<LoadOp> getSerialLoads(KernelOp kernel) {
+  return llvm::filter_to_vector(kernel.collect<LoadOp>(), [](LoadOp load) {
+    return !load->getParentOfType<LoopOp>();
+  });
+}
+
+/// Copies a role's part in program order, and borrows each loaded tile from its
+/// first use to its last. All roles go through the loads in the same order, so
+/// none can wait for what another has yet to reach.
 class RoleWriter {
 public:
-  RoleWriter(RoleOp role, const Rings &rings)
+  RoleWriter(RoleOp role, const Part &part, const Rings &rings,
+             int64_t minTrips)
       : b(ImplicitLocOpBuilder::atBlockEnd(role.getLoc(), role.getBody())),
-        rings(rings) {}
+        part(part), rings(rings), minTrips(minTrips) {}
 
-  void fill(LoadOp load) {
-    provideInputs(load);
-    auto fill = FillOp::create(b, rings.at(load), getZero());
-    auto inner = OpBuilder::atBlockEnd(&fill.getRegion().emplaceBlock());
-    IRMapping local = mapping;
-    YieldOp::create(inner, load.getLoc(),
-                    inner.clone(*load, local)->getResults());
-  }
-
-  void run(LoopOp loop, const Timetable &table, int64_t minTrips) {
-    for (Value bound :
-         {loop.getTrips(), loop.getInteriorBegin(), loop.getInteriorEnd()})
-      provide(bound);
-    for (Action action : table.actions) {
-      for (auto [init, next] : llvm::zip(loop.getInits(), loop.getYielded()))
-        if (next.getDefiningOp() == action.step)
-          provide(init);
-      for (Value input : action.step.getInputs())
-        if (input.getParentBlock() != loop.getBody())
-          provide(input);
-    }
-    LoopWriter(loop, table, rings, mapping, b).write(minTrips);
-  }
-
-  void copy(Operation *op) {
-    provideInputs(op);
-    b.clone(*op, mapping);
+  void run(KernelOp kernel) {
+    for (const Action &action : part.table.actions)
+      if (action.pass && action.pass->wraps)
+        PassTurnOp::create(b, action.pass->number, nullptr);
+    writeBlock(*kernel.getBody());
+    for (const Action &action : part.table.actions)
+      if (action.take && action.take->wraps)
+        TakeTurnOp::create(b, action.take->number, nullptr);
   }
 
 private:
-  Value getZero() { return arith::ConstantIntOp::create(b, 0, 32); }
-
-  void provideInputs(Operation *op) {
-    SetVector<Value> inputs(op->operand_begin(), op->operand_end());
-    getUsedValuesDefinedAbove(op->getRegions(), inputs);
-    for (Value input : inputs)
-      provide(input);
+  Value constant(int64_t value) {
+    return arith::ConstantIntOp::create(b, value, 32);
   }
 
-  void provide(Value value) {
-    if (mapping.contains(value))
-      return;
-    Operation *op = value.getDefiningOp();
-    if (isa<LoadOp>(op)) {
-      auto wait = WaitOp::create(b, value.getType(), rings.at(op), getZero());
-      mapping.map(value, wait.getResult(0));
-    } else if (auto product = dyn_cast<ProductOp>(op)) {
-      provideInputs(product);
-      Value started = issueProduct(b, product, mapping);
-      SmallVector<Value> factors;
-      if (isRegisterTile(product.getLhs().getType()))
-        factors.push_back(mapping.lookup(product.getLhs()));
-      mapping.map(value,
-                  RetireOp::create(b, value.getType(), 0, started, factors)
-                      .getResult(0));
-    } else {
-      copy(op);
+  void writeBlock(Block &block) {
+    SmallVector<LoadOp> loads(block.getOps<LoadOp>());
+    DenseMap<Operation *, SmallVector<LoadOp>> firstUses, lastUses;
+    for (LoadOp load : loads) {
+      SmallVector<Operation *> users;
+      for (Operation *user : load->getUsers())
+        if (part.slice.contains(user) || isInOwnStep(user))
+          users.push_back(block.findAncestorOpInBlock(*user));
+      if (users.empty())
+        continue;
+      auto [first, last] =
+          std::ranges::minmax(users, std::mem_fn(&Operation::isBeforeInBlock));
+      firstUses[first].push_back(load);
+      lastUses[last].push_back(load);
     }
+
+    for (Operation &op : block) {
+      if (!part.slice.contains(&op))
+        continue;
+      b.setLoc(op.getLoc());
+      for (LoadOp load : firstUses.lookup(&op))
+        mapping.map(
+            load.getResult(),
+            WaitOp::create(b, load.getType(), rings.at(load), constant(0))
+                .getResult(0));
+      write(&op);
+      for (LoadOp load : lastUses.lookup(&op))
+        if (isRepeated(load))
+          ReleaseOp::create(
+              b, rings.at(load), constant(0),
+              llvm::any_of(load->getUsers(), llvm::IsaPred<ReadOp>));
+    }
+    for (LoadOp load : loads)
+      if (isRepeated(load) && (part.isLoader || part.reads(load)))
+        AdvanceOp::create(b, rings.at(load), constant(1));
+  }
+
+  bool isInOwnStep(Operation *op) const {
+    auto step = op->getParentOfType<StepOp>();
+    return step && part.slice.contains(step.getOperation());
+  }
+
+  void write(Operation *op) {
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](LoadOp load) {
+          auto fill = FillOp::create(b, rings.at(load), constant(0));
+          auto inner = OpBuilder::atBlockEnd(&fill.getRegion().emplaceBlock());
+          IRMapping local = mapping;
+          YieldOp::create(inner, load.getLoc(),
+                          inner.clone(*load, local)->getResults());
+        })
+        .Case([&](ProductOp product) {
+          Value started = issueProduct(b, product, mapping);
+          SmallVector<Value> factors;
+          if (isRegisterTile(product.getLhs().getType()))
+            factors.push_back(mapping.lookup(product.getLhs()));
+          mapping.map(
+              product.getResult(),
+              RetireOp::create(b, product.getType(), 0, started, factors)
+                  .getResult(0));
+        })
+        .Case([&](LoopOp loop) {
+          LoopWriter(loop, part.table, rings, mapping, b).write(minTrips);
+        })
+        .Case([&](scf::ForOp loop) { writeSerialLoop(loop); })
+        .Default([&](Operation *op) { b.clone(*op, mapping); });
+  }
+
+  void writeSerialLoop(scf::ForOp loop) {
+    SmallVector<State> states;
+    for (unsigned number : llvm::seq(loop.getNumResults()))
+      if (part.slice.contains(loop.getResult(number)))
+        states.push_back(getState(loop, number));
+    auto lookUp = [&](OpOperand *State::*member) {
+      return llvm::map_to_vector(states, [&](const State &state) {
+        return mapping.lookup((state.*member)->get());
+      });
+    };
+    auto copy = scf::ForOp::create(
+        b, mapping.lookup(loop.getLowerBound()),
+        mapping.lookup(loop.getUpperBound()), mapping.lookup(loop.getStep()),
+        lookUp(&State::init), [](OpBuilder &, Location, Value, ValueRange) {});
+    mapping.map(loop.getInductionVar(), copy.getInductionVar());
+    for (auto [state, argument, result] :
+         llvm::zip(states, copy.getRegionIterArgs(), copy.getResults())) {
+      mapping.map(state.argument, argument);
+      mapping.map(state.result, result);
+    }
+    b.setInsertionPointToStart(copy.getBody());
+    writeBlock(*loop.getBody());
+    scf::YieldOp::create(b, lookUp(&State::next));
+    b.setInsertionPointAfter(copy);
   }
 
   ImplicitLocOpBuilder b;
+  const Part &part;
   const Rings &rings;
+  int64_t minTrips;
   IRMapping mapping;
 };
 
-Rings createRings(KernelOp kernel, OpBuilder &b) {
+Rings createRings(KernelOp kernel, ArrayRef<Part> parts, OpBuilder &b) {
   Rings rings;
   auto create = [&](Operation *loader, int64_t depth, int64_t releases) {
     auto type = b.getType<RingType>(llvm::to_vector(loader->getResultTypes()));
     rings[loader] = RingOp::create(b, loader->getLoc(), type, depth, releases);
   };
-  for (LoadOp load : kernel.getOps<LoadOp>())
-    create(load, 1, 0);
-  kernel.walk([&](StepOp step) {
+  for (LoadOp load : getSerialLoads(kernel))
+    create(load, load.getDepth(), llvm::count_if(parts, [&](const Part &part) {
+             return isRepeated(load) && part.reads(load);
+           }));
+  SmallVector<StepOp> steps = kernel.collect<StepOp>();
+  for (StepOp step : steps)
     if (step.isLoad())
-      create(
-          step, step.getDepthAttr().getInt(),
-          llvm::count_if(kernel.getLoop().getOps<StepOp>(), [&](StepOp reader) {
-            return reader.getSources().contains(step);
-          }));
-  });
+      create(step, step.getDepthAttr().getInt(),
+             llvm::count_if(steps, [&](StepOp reader) {
+               return reader.getSources().contains(step);
+             }));
   return rings;
 }
 
 LogicalResult verifyScheduled(KernelOp kernel) {
   auto hasRole = [](StoreOp store) { return store.getRole().has_value(); };
   if (!kernel.getRegisters() ||
-      !llvm::all_of(kernel.getOps<StoreOp>(), hasRole))
+      !llvm::all_of(kernel.collect<StoreOp>(), hasRole))
     return kernel.emitOpError("has no roles; run -raddle-solve-schedule first");
   LoopOp loop = kernel.getLoop();
   return success(!loop || (succeeded(loop.verifySteps()) &&
@@ -129,39 +204,40 @@ LogicalResult verifyScheduled(KernelOp kernel) {
 void specialize(KernelOp kernel) {
   SmallVector<Operation *> originals(
       llvm::make_pointer_range(*kernel.getBody()));
-  SmallVector<LoadOp> loads(kernel.getOps<LoadOp>());
-  SmallVector<StoreOp> stores(kernel.getOps<StoreOp>());
   ArrayRef<int64_t> registers = kernel.getRegistersAttr();
-  int64_t numWide = 0;
-  for (StoreOp store : stores)
-    numWide = std::max(numWide, store.getRoleAttr().getInt() + 1);
+  std::vector<Part> parts(registers.size());
+  size_t numWide = 0;
+  for (StoreOp store : kernel.collect<StoreOp>()) {
+    size_t role = store.getRoleAttr().getInt();
+    numWide = std::max(numWide, role + 1);
+    parts[role].slice.addSubtile(kernel, store.getSubtile());
+  }
+  Part &loader = parts[numWide < parts.size() ? numWide : 0];
+  loader.isLoader = true;
+  for (LoadOp load : getSerialLoads(kernel))
+    loader.slice.add(load);
 
   // With fewer trips than stages, a prologue would start trips that do not
   // exist.
-  LoopOp loop = kernel.getLoop();
-  SmallVector<Timetable> tables;
-  if (loop)
-    tables = makeTimetables(loop, registers.size());
   int64_t minTrips = 0;
-  for (const Timetable &table : tables)
-    minTrips = std::max(minTrips, table.lastStage - table.firstStage);
+  if (LoopOp loop = kernel.getLoop()) {
+    for (auto [part, table] :
+         llvm::zip(parts, makeTimetables(loop, parts.size()))) {
+      part.table = table;
+      minTrips = std::max(minTrips, table.lastStage - table.firstStage);
+      for (const Action &action : table.actions)
+        part.slice.add(action.step);
+    }
+  }
 
   auto b = OpBuilder::atBlockEnd(kernel.getBody());
-  Rings rings = createRings(kernel, b);
-  int64_t firstLoader = numWide < std::ssize(registers) ? numWide : 0;
-  for (int64_t number = 0; number < std::ssize(registers); ++number) {
-    auto role = RoleOp::create(b, kernel.getLoc(), number < numWide ? 4 : 1,
+  Rings rings = createRings(kernel, parts, b);
+  for (auto [number, part] : llvm::enumerate(parts)) {
+    auto role = RoleOp::create(b, kernel.getLoc(),
+                               number < numWide ? kernel.getWarps() : 1,
                                registers[number]);
     role.getRegion().emplaceBlock();
-    RoleWriter writer(role, rings);
-    if (number == firstLoader)
-      for (LoadOp load : loads)
-        writer.fill(load);
-    if (loop)
-      writer.run(loop, tables[number], minTrips);
-    for (StoreOp store : stores)
-      if (store.getRole() == number)
-        writer.copy(store);
+    RoleWriter(role, part, rings, minTrips).run(kernel);
   }
   for (Operation *op : llvm::reverse(originals))
     op->erase();

@@ -12,8 +12,8 @@ using namespace raddle::tile;
 namespace raddle::pipe {
 namespace {
 
-/// Named barrier 0 is the whole block's.
-constexpr size_t maxTurns = 15;
+/// Of the 16 named barriers, the block and each wide role have one.
+constexpr size_t maxTurns = 12;
 
 int64_t getTime(Action action) {
   return (action.isRetire ? action.step.getRetireAttr()
@@ -106,12 +106,8 @@ void addTurns(MutableArrayRef<Action> actions, int64_t ii) {
     Action *taker = products[wraps ? 0 : position + 1];
     if (!changesRole(giver, taker))
       continue;
-    Turn pass = {number, getWindow(giver)}, take = {number, getWindow(taker)};
-    // The first round has no one to wait for, and no one waits for the last.
-    pass.window.skipped += wraps ? 1 : 0;
-    take.window.first += wraps ? 1 : 0;
-    giver->pass = pass;
-    taker->take = take;
+    giver->pass = {number, getWindow(giver), wraps};
+    taker->take = {number, getWindow(taker), wraps};
     ++number;
   }
 }

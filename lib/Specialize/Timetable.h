@@ -20,6 +20,9 @@ struct Window {
 struct Turn {
   int64_t number = 0;
   Window window;
+  /// Whether it goes from one round to the next. Its giver then passes it once
+  /// before all rounds, and its taker takes it once after them.
+  bool wraps = false;
 };
 
 /// Running a step, or waiting for its product. On pass p of its role's loop it

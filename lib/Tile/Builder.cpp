@@ -10,11 +10,17 @@ using namespace mlir;
 
 namespace raddle::tile {
 
-Type TileBuilder::typeOf(Point shape, Type element) {
+RegisterLayout Arrangement::getLayout(int64_t columns) const {
+  return isAccumulator()
+             ? RegisterLayout::getWarpgroupAccumulator(columns)
+             : RegisterLayout::getBlocked(patch, across, getThreads(), columns);
+}
+
+Type TileBuilder::typeOf(Point shape, Type element) const {
   if (shape == Point{1, 1})
     return element;
-  auto layout =
-      RegisterLayout::getWarpgroupAccumulator(std::max<int64_t>(shape[1], 8));
+  RegisterLayout layout =
+      arrangement.getLayout(std::max(shape[1], arrangement.getQuantum()));
   for (unsigned dim : {0, 1})
     if (shape[dim] == 1)
       layout = layout.collapse(dim);
@@ -78,6 +84,11 @@ Value TileBuilder::widen(Value value) {
   return convert<arith::ExtSIOp>(value, getI64Type());
 }
 
+Value TileBuilder::clamp(Value value, int64_t least, int64_t most) {
+  Value above = max(value, i64(least));
+  return min(above, i64(most));
+}
+
 Value TileBuilder::ceilDiv(Value nonNegative, int64_t divisor) {
   auto constant = [&](int64_t value) -> Value {
     return arith::ConstantIntOp::create(*this, nonNegative.getType(), value);
@@ -89,6 +100,8 @@ Value TileBuilder::ceilDiv(Value nonNegative, int64_t divisor) {
 Value TileBuilder::iota(unsigned dim, int64_t extent) {
   Point shape = {1, 1};
   shape[dim] = extent;
+  if (extent == 1)
+    return i64(0);
   return IotaOp::create(*this, typeOf(shape, getI64Type()), dim);
 }
 
@@ -99,9 +112,17 @@ Value TileBuilder::parameter(Attribute expr) {
 }
 
 Value TileBuilder::stride(int64_t tensor, int64_t axis) {
-  return parameter(
-      getArrayAttr({getStringAttr("stride"), getI64IntegerAttr(tensor),
-                    getI64IntegerAttr(axis)}));
+  return parameter(getStrideExpr(*this, tensor, axis));
+}
+
+Attribute getStrideExpr(Builder builder, int64_t tensor, int64_t axis) {
+  return builder.getArrayAttr({builder.getStringAttr("stride"),
+                               builder.getI64IntegerAttr(tensor),
+                               builder.getI64IntegerAttr(axis)});
+}
+
+Attribute getHostExpr(StringRef op, Attribute lhs, int64_t rhs) {
+  return getHostExpr(op, lhs, Builder(lhs.getContext()).getI64IntegerAttr(rhs));
 }
 
 Attribute getHostExpr(StringRef op, Attribute lhs, Attribute rhs) {

@@ -12,14 +12,39 @@
 
 namespace raddle::tile {
 
+/// How a sub-tile is spread over the threads of its role.
+struct Arrangement {
+  /// The threads side by side in a row, or 0 for a product's accumulator.
+  int64_t across = 0;
+  /// The neighbouring rows and columns that one thread holds.
+  Point patch = {1, 1};
+
+  bool isAccumulator() const { return across == 0; }
+  int64_t getThreads() const { return std::max(across, warpgroupThreads); }
+  int64_t getRows() const {
+    return isAccumulator() ? subtileRows : getThreads() / across * patch[0];
+  }
+  /// What the columns of a tile, and its first column, are a multiple of.
+  int64_t getQuantum() const {
+    return isAccumulator() ? productDepth : across * patch[1];
+  }
+  RegisterLayout getLayout(int64_t columns) const;
+};
+
 /// Builds operations on any mix of scalars, rows, columns and whole tiles. All
-/// tiles get the accumulator's layout or a slice of it, so none is converted.
+/// tiles get one arrangement or a slice of it, so none is converted.
 class TileBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+  TileBuilder(Arrangement arrangement, mlir::Location loc,
+              const mlir::OpBuilder &position)
+      : ImplicitLocOpBuilder(loc, position), arrangement(arrangement) {}
+  /// A builder like this one, at the end of `block`.
+  TileBuilder within(mlir::Block *block) const {
+    return {arrangement, getLoc(), mlir::OpBuilder::atBlockEnd(block)};
+  }
 
   /// The type of `shape` elements; a scalar if there is one.
-  static mlir::Type typeOf(Point shape, mlir::Type element);
+  mlir::Type typeOf(Point shape, mlir::Type element) const;
 
   /// The smallest shape that all `values` broadcast to.
   static Point getCommonShape(mlir::ValueRange values);
@@ -55,6 +80,7 @@ public:
   /// Converts i64 to i32; the value must fit.
   mlir::Value narrow(mlir::Value value);
   mlir::Value widen(mlir::Value value);
+  mlir::Value clamp(mlir::Value value, int64_t least, int64_t most);
   mlir::Value ceilDiv(mlir::Value nonNegative, int64_t divisor);
 
   /// The positions along `dim` of a tile of that extent which starts at 0.
@@ -63,11 +89,17 @@ public:
   /// The value of a host expression.
   mlir::Value parameter(mlir::Attribute expr);
   mlir::Value stride(int64_t tensor, int64_t axis);
+
+  const Arrangement arrangement;
 };
 
 /// The host expression `lhs op rhs`.
 mlir::Attribute getHostExpr(llvm::StringRef op, mlir::Attribute lhs,
                             mlir::Attribute rhs);
+mlir::Attribute getHostExpr(llvm::StringRef op, mlir::Attribute lhs,
+                            int64_t rhs);
+mlir::Attribute getStrideExpr(mlir::Builder builder, int64_t tensor,
+                              int64_t axis);
 
 } // namespace raddle::tile
 

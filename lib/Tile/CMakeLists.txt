@@ -7,10 +7,18 @@ raddle_library(RaddleTile
   DeferReductions.cpp
   Estimate.cpp
   Formula.cpp
+  GlobalMemory.cpp
   Grid.cpp
+  Loads.cpp
+  Loops.cpp
   Lowering.cpp
   Masks.cpp
   Products.cpp
   Ranges.cpp
   Reductions.cpp
+  RegisterUse.cpp
+  Regroup.cpp
+  Search.cpp
+  Slice.cpp
+  Subscripts.cpp
   LINK RaddleAlgDialect RaddleMachine RaddleTileDialect)

@@ -4,7 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Estimate.h"
+#include "Regroup.h"
+#include "Search.h"
 #include "raddle/Tile/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -20,87 +21,6 @@ namespace raddle {
 
 namespace {
 
-struct Candidate {
-  Tiling tiling;
-  Estimate estimate;
-};
-
-class TileSearch {
-public:
-  TileSearch(Formula &formula, const Machine &machine)
-      : formula(formula), machine(machine) {}
-
-  /// The tilings that fit, fastest first. If none does, the smallest alone.
-  std::vector<Candidate> run() {
-    Tiling tiling = chooseIndices();
-    std::vector<Candidate> found;
-    int64_t mostSubtiles = tiling.row ? machine.roles.maxWide : 1;
-    for (tiling.subtiles = 1; tiling.subtiles <= mostSubtiles;
-         ++tiling.subtiles)
-      for (int64_t columns : getExtents(tiling.column))
-        for (int64_t block : getBlocks(tiling)) {
-          tiling.columns = columns;
-          tiling.block = block;
-          Candidate candidate = evaluate(tiling);
-          if (found.empty() || candidate.estimate.fits)
-            found.push_back(candidate);
-          if (!candidate.estimate.fits)
-            break;
-        }
-    llvm::stable_sort(found, [](const Candidate &a, const Candidate &b) {
-      return std::pair(!a.estimate.fits, a.estimate.cycles) <
-             std::pair(!b.estimate.fits, b.estimate.cycles);
-    });
-    return found;
-  }
-
-private:
-  Candidate evaluate(const Tiling &tiling) {
-    return {tiling, estimateKernel(*Lowering(formula, tiling).run(), tiling,
-                                   formula, machine)};
-  }
-
-  /// The extents worth trying for `index`, smallest first.
-  static SmallVector<int64_t> getExtents(Value index) {
-    int64_t size = index ? Formula::getFixedSize(index).value_or(maxExtent) : 0;
-    SmallVector<int64_t> extents = {productDepth};
-    while (extents.back() < std::min(size, maxExtent))
-      extents.push_back(extents.back() + productDepth);
-    return extents;
-  }
-
-  static SmallVector<int64_t> getBlocks(Tiling tiling) {
-    if (tiling.sweep)
-      return getExtents(tiling.sweep.getIndex());
-    return {16, 32, 64};
-  }
-
-  /// Compares the uses of the indices under one middling tile shape.
-  Tiling chooseIndices() {
-    // Later axes come first, and so win ties: they are contiguous in memory.
-    SmallVector<Value> axes(llvm::reverse(formula.axes));
-    axes.push_back(nullptr);
-    SmallVector<alg::SweepOp> sweeps(formula.function.getOps<alg::SweepOp>());
-    sweeps.push_back(nullptr);
-
-    std::optional<Candidate> best;
-    for (Value column : axes)
-      for (Value row : axes)
-        for (alg::SweepOp sweep : sweeps) {
-          if (row == column && row)
-            continue;
-          Candidate candidate = evaluate(
-              {row, column, sweep, 1, getExtents(column).back(), subtileRows});
-          if (!best || candidate.estimate.cycles < best->estimate.cycles)
-            best = candidate;
-        }
-    return best ? best->tiling : Tiling{};
-  }
-
-  Formula &formula;
-  const Machine &machine;
-};
-
 DictionaryAttr describe(Candidate candidate, KernelOp kernel) {
   Builder b(kernel);
   NamedAttrList report;
@@ -114,7 +34,7 @@ DictionaryAttr describe(Candidate candidate, KernelOp kernel) {
   add("rows", tiling.row, tiling.getRows());
   add("columns", tiling.column, tiling.columns);
   if (kernel.getLoop())
-    add("loop", tiling.sweep.getIndex(), tiling.block);
+    add("loop", getBoundIndex(tiling.loop), tiling.block);
   return report.getDictionary(b.getContext());
 }
 
@@ -131,7 +51,9 @@ public:
     if (failed(parseTypical()))
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
-      if (!function.isDeclaration() && failed(tileFunction(function, *machine)))
+      if (!function.isDeclaration() &&
+          function.getOps<func::CallOp>().empty() &&
+          failed(tileFunction(function, *machine)))
         return signalPassFailure();
   }
 
@@ -159,11 +81,35 @@ private:
     return success();
   }
 
+  static KernelOp insert(const Candidate &candidate, const Twine &suffix,
+                         OpBuilder &b) {
+    KernelOp kernel =
+        Lowering(*candidate.formula, candidate.tiling).run().release();
+    b.insert(kernel);
+    kernel.setSymName((kernel.getFunction() + "_" + suffix).str());
+    kernel.setCyclesAttr(b.getF64FloatAttr(candidate.estimate.cycles));
+    kernel.setTripsAttr(b.getF64FloatAttr(candidate.estimate.trips));
+    kernel.setIntervalAttr(b.getF64FloatAttr(candidate.estimate.interval));
+    kernel.addToReport("tiles", describe(candidate, kernel));
+    return kernel;
+  }
+
   LogicalResult tileFunction(func::FuncOp function, const Machine &machine) {
     if (failed(Formula::verify(function)))
       return failure();
     Formula formula(function, typicalValues);
-    std::vector<Candidate> found = TileSearch(formula, machine).run();
+    TileSearch search(formula, machine);
+    std::vector<Candidate> found = search.run();
+    std::vector<Regrouped> copies;
+    if (const Tiling &best = found.front().tiling;
+        search.hasProducts &&
+        (!best.arrangement.isAccumulator() ||
+         formula.getTypicalSize(best.row) < 2 * subtileRows))
+      copies = regroup(formula);
+    for (Regrouped &copy : copies)
+      llvm::append_range(found,
+                         TileSearch(*copy.formula, machine).run(copy.row));
+    rank(found);
     if (const Estimate &smallest = found.front().estimate; !smallest.fits)
       return emitError(function.getLoc())
              << "no tile fits the " << machine.name << ": the smallest needs "
@@ -184,14 +130,17 @@ private:
 
     OpBuilder b(function);
     b.setInsertionPointAfter(function);
-    for (auto [rank, candidate] : llvm::enumerate(found)) {
-      KernelOp kernel = Lowering(formula, candidate.tiling).run().release();
-      b.insert(kernel);
-      kernel.setSymName((function.getName() + "_" + Twine(rank)).str());
-      kernel.setCyclesAttr(b.getF64FloatAttr(candidate.estimate.cycles));
-      kernel.setTripsAttr(b.getF64FloatAttr(candidate.estimate.trips));
-      kernel.setIntervalAttr(b.getF64FloatAttr(candidate.estimate.interval));
-      kernel.addToReport("tiles", describe(candidate, kernel));
+    bool needsFallback = false;
+    for (auto [place, candidate] : llvm::enumerate(found)) {
+      KernelOp kernel = insert(candidate, Twine(place), b);
+      needsFallback |= !kernel.collect<LoadOp>().empty() ||
+                       !kernel.getRequirementsAttr().empty();
+    }
+    if (needsFallback) {
+      Candidate slow = TileSearch(*found.front().formula, machine)
+                           .runUnaligned(found.front().tiling)
+                           .front();
+      insert(slow, "fallback", b).setFallback(true);
     }
     function.eraseBody();
     function.setPrivate();

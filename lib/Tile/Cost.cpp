@@ -6,10 +6,11 @@
 
 #include "raddle/Tile/Cost.h"
 
-#include "Tile/TileOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "raddle/Tile/Slice.h"
+#include "llvm/ADT/SmallSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -56,16 +57,23 @@ Mix getMix(Operation *op) {
 
 class CostCounter {
 public:
-  explicit CostCounter(const Machine &machine) : machine(machine) {}
+  CostCounter(const Machine &machine, int64_t warps)
+      : machine(machine), threads(static_cast<double>(warps * warpThreads)) {}
 
+  /// Users must be counted before the operations that they use.
   void count(Operation *op) {
     llvm::TypeSwitch<Operation *>(op)
         .Case<LoadOp, ProductOp, ReadOp, ReduceOp, GatherOp, StoreOp,
               scf::ForOp>([&](auto concrete) { countOne(concrete); })
         .Case<LoopOp, MaskOp>([](auto) {})
+        .Case<KeepOp, RecallOp>([&](Operation *op) {
+          use(Unit::Shared, static_cast<double>(
+                                countSharedBytes(op->getOperand(0).getType())));
+        })
         .Default([&](Operation *op) {
           if (op->getNumResults() == 1)
-            run(getMix(op), countElements(op->getResult(0).getType()));
+            run(getMix(op),
+                countElements(op->getResult(0).getType()) * findShareUsed(op));
         });
   }
 
@@ -77,15 +85,26 @@ private:
         isRegisterTile(type) ? getLayout(type).getNumRegisters() : 1);
   }
 
+  /// A vector access needs the address of its first element alone.
+  double findShareUsed(Operation *op) {
+    double share = 0;
+    for (Operation *user : op->getUsers())
+      if (auto gather = dyn_cast<GatherOp>(user))
+        share = std::max(share, 1 / static_cast<double>(gather.getVector()));
+      else
+        share = std::max(share, shares.lookup_or(user, 1));
+    return shares[op] = share;
+  }
+
   void use(Unit unit, double work) {
     cost[unit] += work / machine.getRate(unit);
   }
 
   /// Every thread of the role runs `count` instructions on `unit`.
   void run(Unit unit, double count) {
-    use(unit, count * warpgroupThreads);
+    use(unit, count * threads);
     if (unit != Unit::Issue)
-      use(Unit::Issue, count * warpgroupThreads);
+      use(Unit::Issue, count * threads);
   }
 
   void run(Mix mix, double elements) {
@@ -106,8 +125,11 @@ private:
     use(Unit::Shared, bytes);
     // A request for less than 64 bytes takes as long as one for 64.
     use(Unit::L2, layout.swizzle < 64 ? 2 * bytes : bytes);
-    cost.stall += static_cast<double>(layout.getNumSlabs() *
-                                      machine.issueCycles.copyInstruction);
+    int64_t copies = layout.getNumSlabs() * layout.rows / load.getBoxHeight();
+    cost.stall +=
+        static_cast<double>(copies * machine.issueCycles.copyInstruction);
+    if (!load->getParentOfType<LoopOp>())
+      waitForMemory();
   }
 
   void countOne(ProductOp product) {
@@ -117,7 +139,14 @@ private:
     use(Unit::Tensor, static_cast<double>(2 * rows * columns * depth));
     use(Unit::Shared,
         static_cast<double>(((lhsIsShared ? rows : 0) + columns) * depth *
-                            product.getRhs().getType().getElementBytes()));
+                            product.getRhsTile().getElementBytes()));
+    if (product.getStaging()) {
+      use(Unit::Shared, static_cast<double>(product.getRhsTile().getBytes()));
+      run(Unit::Alu, countElements(product.getRhs().getType()) / 4);
+      cost.stall += static_cast<double>(2 * machine.latencies.handoff);
+    }
+    if (!product->getParentOfType<LoopOp>())
+      cost.stall += static_cast<double>(machine.latencies.product);
     int64_t instructions = depth / productDepth;
     cost[Unit::Issue] += static_cast<double>(
         instructions * machine.issueCycles.productInstruction);
@@ -139,23 +168,73 @@ private:
         countElements(reduce.getSource().getType()) + (shuffles - 1) * results);
     run(Unit::Shuffle, shuffles * results);
     cost.stall += shuffles * static_cast<double>(machine.latencies.shuffle);
+    if (source.warps != reduce.getResultLayout().warps) {
+      double rounds = std::log2(threads / warpThreads);
+      run(Unit::Shuffle, rounds);
+      run(Unit::Issue, rounds + 4);
+      cost.stall += rounds * static_cast<double>(machine.latencies.shuffle) +
+                    static_cast<double>(2 * machine.latencies.handoff);
+    }
   }
 
-  void moveGlobal(Type type) {
-    auto [rows, columns] = getShape(type);
-    // Each instruction touches a 32-byte sector for 8 columns of a row.
-    use(Unit::L2,
-        static_cast<double>(rows * llvm::divideCeilSigned(columns, 8)) * 32);
-    run(Unit::Alu, 2 * countElements(type));
+  /// The pieces of `size` bytes that a warp's access touches.
+  static double countPieces(Type type, std::optional<int64_t> contiguous,
+                            int64_t size) {
+    if (!isRegisterTile(type))
+      return 1;
+    int64_t bytes = getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8;
+    llvm::SmallSet<Point, warpThreads> pieces;
+    for (int64_t lane : llvm::seq(warpThreads)) {
+      Point point = locate(getLayout(type).lanes, lane);
+      if (contiguous)
+        point[*contiguous] = point[*contiguous] * bytes / size;
+      pieces.insert(point);
+    }
+    return static_cast<double>(pieces.size());
+  }
+
+  /// L1 serves one line a cycle, and L2 works in sectors.
+  void moveGlobal(Type type, std::optional<int64_t> contiguous, int64_t vector,
+                  bool isCached) {
+    constexpr int64_t lineBytes = 128, sectorBytes = 32;
+    double each = countElements(type) / static_cast<double>(vector);
+    double accesses = each * threads / warpThreads;
+    run(Unit::Alu, 3 * each);
+    use(Unit::Shared,
+        accesses * countPieces(type, contiguous, lineBytes) * lineBytes);
+    Point shape = getShape(type);
+    if (contiguous)
+      shape[*contiguous] = llvm::divideCeilSigned(
+          shape[*contiguous] *
+              getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
+          8 * sectorBytes);
+    double sectors =
+        isCached ? static_cast<double>(shape[0] * shape[1])
+                 : accesses * countPieces(type, contiguous, sectorBytes);
+    use(Unit::L2, sectors * sectorBytes);
+  }
+
+  /// The reads of one block are in flight together.
+  void waitForMemory() {
+    if (!std::exchange(waitsForMemory, true))
+      cost.stall += static_cast<double>(machine.latencies.loadMin +
+                                        machine.latencies.loadMax) /
+                    2;
   }
 
   void countOne(GatherOp gather) {
-    moveGlobal(gather.getType());
-    if (!std::exchange(waitsForMemory, true))
-      cost.stall += static_cast<double>(machine.latencies.loadMin);
+    if (llvm::any_of(gather->getUsers(), llvm::IsaPred<RecallOp>))
+      return;
+    moveGlobal(gather.getType(), gather.getContiguous(), gather.getVector(),
+               /*isCached=*/true);
+    waitForMemory();
   }
 
-  void countOne(StoreOp store) { moveGlobal(store.getValue().getType()); }
+  void countOne(StoreOp store) {
+    moveGlobal(store.getValue().getType(), store.getContiguous(),
+               store.getContiguous() == 1 ? store.getVector() : 1,
+               /*isCached=*/false);
+  }
 
   void countOne(scf::ForOp loop) {
     auto trips = loop->getAttrOfType<FloatAttr>(typicalTripsAttr);
@@ -164,6 +243,8 @@ private:
   }
 
   const Machine &machine;
+  double threads;
+  DenseMap<Operation *, double> shares;
   bool waitsForMemory = false;
 };
 
@@ -173,9 +254,9 @@ SmallVector<Operation *> getInteriorOps(Block &block) {
   SmallVector<Operation *> ops;
   DenseSet<Value> needed;
   for (Operation &op : llvm::reverse(block)) {
-    if (op.getNumResults() > 0 && llvm::none_of(op.getResults(), [&](Value v) {
-          return needed.contains(v);
-        }))
+    if (op.getNumResults() > 0 && !isLoop(&op) &&
+        llvm::none_of(op.getResults(),
+                      [&](Value v) { return needed.contains(v); }))
       continue;
     ops.push_back(&op);
     if (auto mask = dyn_cast<MaskOp>(op))
@@ -191,17 +272,31 @@ SmallVector<Operation *> getInteriorOps(Block &block) {
 }
 
 Cost estimateCost(Block &block, const Machine &machine) {
-  CostCounter counter(machine);
-  for (Operation *op : getInteriorOps(block))
+  CostCounter counter(
+      machine, block.getParent()->getParentOfType<KernelOp>().getWarps());
+  SmallVector<Operation *> ops = getInteriorOps(block);
+  for (Operation *op : llvm::reverse(ops))
     counter.count(op);
   return counter.cost;
 }
 
+int64_t countSharedBytes(Type registerTile) {
+  return countRegisters(registerTile) * 4 * warpThreads *
+         countValues(getLayout(registerTile).warps);
+}
+
 int64_t getRingCapacity(Operation *kernel, const Machine &machine) {
-  // The barriers take one aligned piece.
+  // The barriers, and a word for each warp to share, take one aligned piece.
   int64_t bytes = machine.sharedBytes - SharedLayout::alignment;
-  for (LoadOp load : cast<KernelOp>(kernel).getOps<LoadOp>())
-    bytes -= load.getType().getLayout().getFootprint();
+  kernel->walk([&](Operation *op) {
+    if (auto load = dyn_cast<LoadOp>(op);
+        load && !op->getParentOfType<LoopOp>())
+      bytes -= load.getDepth() * load.getType().getLayout().getFootprint();
+    if (auto product = dyn_cast<ProductOp>(op); product && product.getStaging())
+      bytes -= product.getRhsTile().getLayout().getFootprint();
+    if (auto keep = dyn_cast<KeepOp>(op))
+      bytes -= keep.getSlots() * countSharedBytes(keep.getValue().getType());
+  });
   return bytes;
 }
 

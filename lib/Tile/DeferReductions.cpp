@@ -6,6 +6,7 @@
 
 #include "Tile/TileOps.h"
 #include "raddle/Tile/Passes.h"
+#include "raddle/Tile/Slice.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -37,9 +38,9 @@ Value getOtherOperand(Operation *op, Value operand) {
 }
 
 /// Rewrites `state = combine(state [* scale], reduce(x))`, if that is its form.
-void defer(LoopOp loop, unsigned number) {
-  BlockArgument state = loop.getStates()[number];
-  Value next = loop.getYielded()[number];
+void defer(Operation *loop, unsigned number) {
+  auto [initial, state, yielded, result] = getState(loop, number);
+  Value next = yielded->get();
   if (!state.hasOneUse() || !next.hasOneUse())
     return;
   auto scaling = dyn_cast<arith::MulFOp>(*state.user_begin());
@@ -53,12 +54,16 @@ void defer(LoopOp loop, unsigned number) {
       !combinesLike(update, reduce.getKind()))
     return;
   // Every lane starts from the initial value, and a sum would count each.
-  Value init = loop.getInits()[number];
+  Value init = initial->get();
   if (auto repeated = init.getDefiningOp<BroadcastOp>())
     init = repeated.getSource();
   bool isZero =
       matchPattern(init, m_AnyZeroFloat()) || matchPattern(init, m_Zero());
   if (reduce.getKind() == Combiner::Sum ? !isZero : bool(scaling))
+    return;
+  // Nothing is gained where one thread holds the whole row.
+  if (getLayout(reduce.getSource().getType()).foldRegisters(1).getShape()[1] ==
+      1)
     return;
 
   Type whole = state.getType();
@@ -66,16 +71,16 @@ void defer(LoopOp loop, unsigned number) {
       getTileType(getLayout(reduce.getSource().getType()).foldRegisters(1),
                   getElementTypeOrSelf(whole));
   OpBuilder b(loop);
-  loop.getInitsMutable()[number].set(
-      BroadcastOp::create(b, loop.getLoc(), partial, init));
+  initial->set(BroadcastOp::create(b, loop->getLoc(), partial, init));
   if (scaling) {
     b.setInsertionPoint(scaling);
     Value scale = getOtherOperand(scaling, state);
     scaling->replaceUsesOfWith(
         scale, BroadcastOp::create(b, scaling.getLoc(), partial, scale));
   }
-  Value result = loop.getResult(number);
-  for (Value value : {Value(state), carried, reduce.getResult(), next, result})
+
+  for (Value value :
+       {Value(state), carried, reduce.getResult(), next, Value(result)})
     value.setType(partial);
   b.setInsertionPointAfter(loop);
   auto total =
@@ -86,8 +91,9 @@ void defer(LoopOp loop, unsigned number) {
 struct DeferReductionsPass
     : impl::DeferReductionsPassBase<DeferReductionsPass> {
   void runOnOperation() override {
-    getOperation()->walk([](LoopOp loop) {
-      for (unsigned number = 0; number < loop.getNumResults(); ++number)
+    getOperation()->walk([](Operation *loop) {
+      for (unsigned number = 0; isLoop(loop) && number < loop->getNumResults();
+           ++number)
         defer(loop, number);
     });
   }

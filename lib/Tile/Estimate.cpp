@@ -7,8 +7,6 @@
 #include "Estimate.h"
 #include "raddle/Tile/Cost.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
-
 #include <numeric>
 
 using namespace mlir;
@@ -21,78 +19,74 @@ constexpr double interference = 0.1;
 /// The share of a load's worst latency that shows when it only just fits.
 constexpr double exposure = 0.05;
 
-/// The registers that hold `value` between operations. Flags and repeated
-/// values are recomputed where they are used.
-static int64_t countHeldRegisters(Value value) {
-  if (!isRegisterTile(value.getType()) || value.getDefiningOp<BroadcastOp>())
-    return 0;
-  return countRegisters(value.getType());
-}
-
-/// The most registers that are live in `block`, beyond those from outside.
-/// Sub-tiles follow one another, so only their states add up.
-static int64_t findPeakRegisters(Block &block, int64_t subtiles) {
-  DenseSet<Value> live;
-  int64_t held = 0, peak = 0, states = 0;
-  for (Value argument : block.getArguments())
-    states += countHeldRegisters(argument);
-  SmallVector<Operation *> ops = getInteriorOps(block);
-  for (Operation *op : llvm::reverse(ops)) {
-    for (Value result : op->getResults())
-      if (live.erase(result))
-        held -= countHeldRegisters(result);
-    for (Value operand : op->getOperands())
-      if (operand.getParentBlock() == &block &&
-          !operand.getDefiningOp<LoopOp>() && live.insert(operand).second)
-        held += countHeldRegisters(operand);
-    int64_t inner = 0;
-    if (auto serial = dyn_cast<scf::ForOp>(op))
-      inner = findPeakRegisters(*serial.getBody(), 1);
-    peak = std::max(peak, held + inner);
-  }
-  return peak - states / subtiles * (subtiles - 1);
-}
-
-static double countCycles(const Cost &cost, int64_t subtiles) {
+static double countCycles(const Cost &cost, double least) {
   double busiest = cost[cost.getBusiestUnit()];
   double all = std::accumulate(cost.demand.begin(), cost.demand.end(), 0.0);
-  return std::max(busiest, cost.stall / static_cast<double>(subtiles)) +
-         interference * (all - busiest);
+  return std::max(busiest, least) + interference * (all - busiest);
 }
 
-static double countTrips(const Tiling &tiling, Formula &formula) {
-  alg::SweepOp sweep = tiling.sweep;
-  double positions = formula.getTypical(Formula::getSize(sweep.getIndex()));
-  // A limit that moves with the row is taken to be a diagonal.
-  if (llvm::any_of(
-          splitMask(formula, sweep, tiling.row).limits,
-          [](const Limit &limit) { return limit.rowDirection != 0; })) {
-    int64_t overhang = tiling.getRows() + tiling.block -
-                       std::gcd(tiling.getRows(), tiling.block);
-    return (std::max(positions, 1.0) + static_cast<double>(overhang)) /
-           static_cast<double>(2 * tiling.block);
-  }
-  return std::ceil(std::max(positions, 1.0) /
-                   static_cast<double>(tiling.block));
+/// How often a block runs the body of `loop`.
+static double countTrips(Operation *loop) {
+  auto trips = loop->getAttrOfType<FloatAttr>(typicalTripsAttr);
+  return trips ? trips.getValueAsDouble() * countTrips(loop->getParentOp()) : 1;
 }
 
-Estimate estimateKernel(KernelOp kernel, const Tiling &tiling, Formula &formula,
+/// The blocks that share a multiprocessor. One with a loading role takes all of
+/// the registers.
+static int64_t countResidents(KernelOp kernel, const Estimate &estimate,
+                              const Machine &machine) {
+  if (!kernel.collect<LoadOp>().empty())
+    return 1;
+  int64_t warps = kernel.getWarps() * kernel.getNumSubtiles();
+  return std::max<int64_t>(
+      std::min({machine.maxWarps / warps,
+                machine.roles.registerPool * warpgroupWarps /
+                    (warps * estimate.registers),
+                machine.sharedBytes / estimate.sharedBytes}),
+      1);
+}
+
+static bool fitsRegisters(KernelOp kernel, int64_t registers,
+                          const Machine &machine) {
+  int64_t wide = kernel.getNumSubtiles() * kernel.getWarps() / warpgroupWarps;
+  bool hasLoader = !kernel.collect<LoadOp>().empty();
+  return registers <= machine.getWideRegisters(wide, hasLoader) &&
+         countEntryRegisters(kernel) <=
+             machine.getEntryRegisters(wide + (hasLoader ? 1 : 0));
+}
+
+Estimate estimateKernel(KernelOp kernel, Formula &formula,
                         const Machine &machine) {
   Estimate estimate;
+  LoopOp loop = kernel.getLoop();
+  int64_t capacity = getRingCapacity(kernel, machine), slotBytes = 0;
+  if (loop)
+    for (LoadOp load : loop.getOps<LoadOp>())
+      slotBytes += load.getType().getLayout().getFootprint();
+  estimate.sharedBytes = machine.sharedBytes - capacity + slotBytes;
+  estimate.registers =
+      estimateRegisters(kernel, 0).peak + machine.roles.reservedRegisters;
+  estimate.fits = slotBytes <= capacity &&
+                  fitsRegisters(kernel, estimate.registers, machine);
+
   double waves =
       std::ceil(std::max(formula.getTypical(kernel.getBlocks()), 1.0) /
                 static_cast<double>(machine.multiprocessors));
+  double residents = std::min(
+      waves, static_cast<double>(countResidents(kernel, estimate, machine)));
+  auto subtiles = static_cast<double>(kernel.getNumSubtiles());
+  // Outside the pipelined loop a role does one thing at a time, and only other
+  // roles and blocks fill the gaps.
   Cost once = estimateCost(*kernel.getBody(), machine);
-  double perBlock = static_cast<double>(machine.latencies.blockStart) +
-                    countCycles(once, tiling.subtiles);
-  int64_t capacity = getRingCapacity(kernel, machine), slotBytes = 0;
+  double alone = once.stall + std::max(once[once.getBusiestUnit()],
+                                       once[Unit::Tensor] + once[Unit::Issue]);
+  double perBlock =
+      countCycles(once, alone / (subtiles * residents)) +
+      static_cast<double>(machine.latencies.blockStart) / residents;
 
-  if (LoopOp loop = kernel.getLoop()) {
-    for (LoadOp load : loop.getOps<LoadOp>())
-      slotBytes += load.getType().getLayout().getFootprint();
+  if (loop) {
     Cost trip = estimateCost(*loop.getBody(), machine);
-    double trips = countTrips(tiling, formula);
-    double cycles = countCycles(trip, tiling.subtiles) +
+    double cycles = countCycles(trip, trip.stall / subtiles) +
                     static_cast<double>(2 * machine.issueCycles.synchronize);
     if (slotBytes > 0) {
       auto ahead = static_cast<double>(
@@ -103,20 +97,11 @@ Estimate estimateKernel(KernelOp kernel, const Tiling &tiling, Formula &formula,
                                exposure * latency / ahead;
     }
     // Filling and draining the pipeline takes about one trip more.
-    perBlock += (trips + 1) * cycles;
-    estimate.trips = waves * trips;
+    perBlock += (countTrips(loop) + countTrips(loop->getParentOp())) * cycles;
+    estimate.trips = waves * countTrips(loop);
     estimate.interval = trip[trip.getBusiestUnit()];
-    estimate.registers = findPeakRegisters(*loop.getBody(), tiling.subtiles);
-  } else {
-    estimate.registers = findPeakRegisters(*kernel.getBody(), 1);
   }
-
   estimate.cycles = waves * perBlock;
-  estimate.sharedBytes = machine.sharedBytes - capacity + slotBytes;
-  estimate.registers += machine.roles.reservedRegisters;
-  estimate.fits =
-      slotBytes <= capacity &&
-      estimate.registers <= machine.getWideRegisters(tiling.subtiles, false);
   return estimate;
 }
 

@@ -24,7 +24,7 @@ struct Estimate {
   bool fits = false;
 };
 
-Estimate estimateKernel(KernelOp kernel, const Tiling &tiling, Formula &formula,
+Estimate estimateKernel(KernelOp kernel, Formula &formula,
                         const Machine &machine);
 
 } // namespace raddle::tile

@@ -26,11 +26,14 @@ bool foldsBlock(Operation *op) {
   return sweep && getBoundIndex(op) == sweep.getIndex();
 }
 
-Formula::Formula(func::FuncOp function, const llvm::StringMap<double> &typical)
-    : function(function), typical(typical) {
+Formula::Formula(func::FuncOp function, const llvm::StringMap<double> &typical,
+                 const Positions &positions)
+    : function(function), typical(typical), positions(positions) {
   for (Value result : function.front().getTerminator()->getOperands()) {
     results.push_back(result.getDefiningOp<alg::TensorOp>());
-    axes.insert_range(results.back().getAxes());
+    axes.insert_range(getAxes(results.back()));
+    // One more index may give rows to a formula that has none.
+    axes.insert_range(free.get(results.back().getValue()));
   }
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto inherits = [&](const DenseSet<Value> &set) {
@@ -97,9 +100,43 @@ std::optional<int64_t> Formula::getFixedSize(Value index) {
   return std::nullopt;
 }
 
-bool Formula::isShort(Value index) {
-  std::optional<int64_t> size = getFixedSize(index);
-  return size && *size > 0 && *size <= maxExtent;
+alg::IndexSet Formula::getAxes(alg::TensorOp result) {
+  alg::IndexSet indices;
+  for (Value axis : result.getAxes())
+    indices.set_union(free.get(getPosition(axis)));
+  return indices;
+}
+
+double Formula::getTypicalValue(Value value) {
+  if (auto known = typicalValues.find(value); known != typicalValues.end())
+    return known->second;
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+    return static_cast<double>(constant.getSExtValue());
+  Operation *op = value.getDefiningOp();
+  if (!op) {
+    auto argument = cast<BlockArgument>(value);
+    auto name = argument.getOwner() == &function.front()
+                    ? function.getArgAttrOfType<StringAttr>(
+                          argument.getArgNumber(), alg::kNameAttr)
+                    : nullptr;
+    return name && typical.contains(name) ? typical.lookup(name) : NAN;
+  }
+  auto a = [&] { return getTypicalValue(op->getOperand(0)); };
+  auto b = [&] { return getTypicalValue(op->getOperand(1)); };
+  double result =
+      llvm::TypeSwitch<Operation *, double>(op)
+          .Case([&](alg::IndexOp) {
+            return std::floor(getTypicalSize(value) / 2);
+          })
+          .Case([&](alg::SizeOp size) { return getTypical(size.getExpr()); })
+          .Case([&](arith::AddIOp) { return a() + b(); })
+          .Case([&](arith::SubIOp) { return a() - b(); })
+          .Case([&](arith::MulIOp) { return a() * b(); })
+          .Case([&](arith::FloorDivSIOp) { return std::floor(a() / b()); })
+          .Case([&](arith::MinSIOp) { return std::fmin(a(), b()); })
+          .Case([&](arith::MaxSIOp) { return std::fmax(a(), b()); })
+          .Default([](Operation *) { return NAN; });
+  return typicalValues[value] = result;
 }
 
 double Formula::getTypical(Attribute expr) const {
@@ -115,6 +152,7 @@ double Formula::getTypical(Attribute expr) const {
       .Case("+", a + b)
       .Case("-", a - b)
       .Case("*", a * b)
+      .Case("min", std::min(a, b))
       .Case("max", std::max(a, b))
       .Case("ceildiv", std::ceil(quotient))
       .Default(std::floor(quotient));

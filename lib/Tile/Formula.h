@@ -17,7 +17,12 @@ namespace raddle::tile {
 /// A fused function, with the analyses that all of its tilings share.
 class Formula {
 public:
-  Formula(mlir::func::FuncOp function, const llvm::StringMap<double> &typical);
+  /// For each axis of a result that was regrouped, its position as a function
+  /// of the indices that took its place.
+  using Positions = llvm::DenseMap<mlir::Value, mlir::Value>;
+
+  Formula(mlir::func::FuncOp function, const llvm::StringMap<double> &typical,
+          const Positions &positions = Positions());
 
   /// Whether the function is in the form that the Fuse stage leaves.
   static mlir::LogicalResult verify(mlir::func::FuncOp function);
@@ -26,11 +31,19 @@ public:
   static llvm::StringRef getName(mlir::Value index);
   /// The index's size, if it is known at compile time.
   static std::optional<int64_t> getFixedSize(mlir::Value index);
-  /// Whether one tile can span the index.
-  static bool isShort(mlir::Value index);
 
   /// The value of a host expression at the typical sizes.
   double getTypical(mlir::Attribute expr) const;
+  double getTypicalSize(mlir::Value index) const {
+    return std::max(getTypical(getSize(index)), 1.0);
+  }
+  /// An integer's value at those sizes, with each index halfway; or NaN.
+  double getTypicalValue(mlir::Value value);
+  mlir::Value getPosition(mlir::Value axis) const {
+    return positions.lookup_or(axis, axis);
+  }
+  /// The indices that the axes of `result` are made of.
+  alg::IndexSet getAxes(alg::TensorOp result);
 
   static int64_t getTensorNumber(alg::ReadOp read);
   mlir::ArrayAttr getShape(alg::ReadOp read);
@@ -47,12 +60,15 @@ public:
 
   mlir::func::FuncOp function;
   llvm::SmallVector<alg::TensorOp> results;
-  /// The axes of all results, each once.
+  /// The indices that all results' axes are made of, each once.
   llvm::SetVector<mlir::Value> axes;
   alg::FreeIndices free;
 
-private:
   const llvm::StringMap<double> &typical;
+  Positions positions;
+
+private:
+  llvm::DenseMap<mlir::Value, double> typicalValues;
   llvm::DenseSet<mlir::Value> stateful, reduced;
 };
 

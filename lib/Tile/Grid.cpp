@@ -21,7 +21,7 @@ Attribute Lowering::countTiles(Value index, int64_t extent) {
     return number(1);
   // A result without this index is written even if the index is empty.
   bool isEverywhere = llvm::all_of(formula.results, [&](alg::TensorOp result) {
-    return llvm::is_contained(result.getAxes(), index);
+    return formula.getAxes(result).contains(index);
   });
   int64_t least = isEverywhere ? 0 : 1;
   if (std::optional<int64_t> size = Formula::getFixedSize(index))
@@ -34,7 +34,7 @@ Attribute Lowering::countTiles(Value index, int64_t extent) {
 
 Binding Lowering::bindColumns(Value index, Value origin, int64_t extent,
                               TileBuilder &b) {
-  narrowed.insert(index);
+
   return {.position = b.add(origin, b.iota(1, extent)),
           .origin = origin,
           .extent = extent,
@@ -60,11 +60,15 @@ void Lowering::bindGrid() {
   };
 
   Value rowTiles = addDimension(tiling.row, tiling.getRows());
-  Value columnTiles = addDimension(tiling.column, tiling.columns);
+  Value column = tiling.walksColumns ? nullptr : tiling.column;
+  Value columnTiles = addDimension(column, tiling.columns);
   Value rest = BlockOp::create(b);
   Value rowTile = take(rest, b.mul(rowTiles, columnTiles));
   Value columnTile = b.i32(0);
-  if (countTiles(tiling.column, tiling.columns) != one) {
+  if (!tiling.arrangement.isAccumulator()) {
+    // Blocks that run together then stream neighbouring memory.
+    columnTile = take(rowTile, columnTiles);
+  } else if (countTiles(column, tiling.columns) != one) {
     Value band = rowTile;
     columnTile = take(band, b.mul(columnTiles, b.i32(bandHeight)));
     Value top = b.mul(band, b.i32(bandHeight));
@@ -72,8 +76,8 @@ void Lowering::bindGrid() {
     rowTile = b.add(top, take(columnTile, height));
   }
   // If later rows keep more terms, start with them, so that short blocks end.
-  if (tiling.sweep &&
-      llvm::any_of(getMaskParts(tiling.sweep).limits,
+  if (tiling.loop &&
+      llvm::any_of(getMaskParts(tiling.loop).limits,
                    [](const Limit &limit) { return limit.rowDirection > 0; }))
     rowTile = b.sub(b.sub(rowTiles, b.i32(1)), rowTile);
 
@@ -82,26 +86,53 @@ void Lowering::bindGrid() {
   for (Value index : llvm::reverse(formula.axes))
     if (index != tiling.row && index != tiling.column)
       common.indices[index] = {b.widen(take(rest, addDimension(index, 1)))};
-  if (tiling.column)
-    common.indices[tiling.column] = bindColumns(
-        tiling.column, b.widen(b.mul(columnTile, b.i32(tiling.columns))),
-        tiling.columns, b);
+  if (column)
+    common.indices[column] =
+        bindColumns(column, b.mul(b.widen(columnTile), b.i64(tiling.columns)),
+                    tiling.columns, b);
   kernel.setBlocksAttr(blocks ? blocks : one);
 
-  Value origin = b.widen(b.mul(rowTile, b.i32(tiling.getRows())));
+  Value origin = b.mul(b.widen(rowTile), b.i64(tiling.getRows()));
+  int64_t height = tiling.arrangement.getRows();
+  roots.assign(tiling.subtiles, common);
   for (int64_t subtile = 0; subtile < tiling.subtiles; ++subtile) {
-    Scope &root = roots.emplace_back(common);
+    Scope &root = roots[subtile];
     root.subtile = subtile;
+    root.peers = roots;
     if (!tiling.row)
       continue;
-    narrowed.insert(tiling.row);
-    Value first = b.add(origin, b.i64(subtile * subtileRows));
-    root.indices[tiling.row] = {.position =
-                                    b.add(first, b.iota(0, subtileRows)),
+    Value first = b.add(origin, b.i64(subtile * height));
+    root.indices[tiling.row] = {.position = b.add(first, b.iota(0, height)),
                                 .origin = origin,
                                 .extent = tiling.getRows(),
                                 .alongRows = true};
   }
+}
+
+void Lowering::storeResults() {
+  auto storeAll = [&](Scopes scopes, bool inWalk) {
+    for (Scope &scope : scopes)
+      for (auto [number, result] : llvm::enumerate(formula.results))
+        if (inWalk == (tiling.walksColumns &&
+                       formula.getAxes(result).contains(tiling.column)))
+          store(
+              static_cast<int64_t>(formula.function.getNumArguments() + number),
+              result, scope);
+  };
+  if (Value column = tiling.column; tiling.walksColumns)
+    repeat(roots, {builder.i64(0), getSize(column, builder)}, tiling.columns,
+           std::ceil(formula.getTypicalSize(column) /
+                     static_cast<double>(tiling.columns)),
+           {}, [&](Scopes scopes, Value origin, ValueRange) {
+             Binding binding = bindColumns(column, origin, tiling.columns,
+                                           *scopes.front().builder);
+             binding.whole = false;
+             for (Scope &scope : scopes)
+               scope.indices[column] = binding;
+             storeAll(scopes, true);
+             return Values();
+           });
+  storeAll(roots, false);
 }
 
 } // namespace raddle::tile

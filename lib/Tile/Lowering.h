@@ -1,4 +1,4 @@
-//===- Lowering.h - From a fused function to one kernel ---------*- C++ -*-===//
+//===- Lowering.h - Builds the kernel for one tiling ----------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -14,29 +14,37 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef RADDLE_TILE_LOWERING_H
-#define RADDLE_TILE_LOWERING_H
+#ifndef RADDLE_LIB_TILE_LOWERING_H
+#define RADDLE_LIB_TILE_LOWERING_H
 
 #include "Builder.h"
 #include "Masks.h"
 
-#include <deque>
-
 namespace raddle::tile {
+
+/// Positions are 32-bit in TMA, and a padded loop runs a little past the end.
+constexpr int64_t maxTiledSize = int64_t{1} << 30;
 
 /// The choices that make one kernel.
 struct Tiling {
   /// The result indices along a tile's rows and columns; either may be null.
   /// All other result indices are spread over the grid.
   mlir::Value row, column;
-  /// The sweep to pipeline, or null.
-  alg::SweepOp sweep;
+  /// The sweep or product to pipeline, or null.
+  mlir::Operation *loop = nullptr;
+  Arrangement arrangement;
+  /// Whether a block walks along all of its rows' columns.
+  bool walksColumns = false;
+  /// Whether the launch may demand aligned tensors with contiguous rows.
+  bool aligned = true;
   int64_t subtiles = 1;
   int64_t columns = productDepth;
   /// Positions of a long reduction that one trip covers.
   int64_t block = productDepth;
+  /// The shared memory in which rows may be kept from one pass to the next.
+  int64_t cacheBytes = 0;
 
-  int64_t getRows() const { return subtiles * subtileRows; }
+  int64_t getRows() const { return subtiles * arrangement.getRows(); }
 };
 
 /// Where an index stands.
@@ -54,7 +62,7 @@ struct Binding {
   bool alongColumns() const { return origin && !alongRows; }
 };
 
-/// The positions `begin` up to `end` of a swept index, as i64.
+/// The positions `begin` up to `end` of an index, as i64.
 struct Range {
   mlir::Value begin, end;
 };
@@ -64,10 +72,13 @@ struct Scope {
   Scope *parent = nullptr;
   TileBuilder *builder = nullptr;
   int64_t subtile = 0;
+  /// This scope in each sub-tile, where a loop can be shared by all of them.
+  llvm::MutableArrayRef<Scope> peers;
   /// The sweep whose states are bound here.
   alg::SweepOp sweep;
-  /// Whether loads made here or further in could not be issued ahead of use.
-  bool unpipelined = false;
+  /// Whether a loading role can follow the way here.
+  bool canLoad = true;
+  bool inPipeline = false;
   /// Whether threads may diverge here, which rules out shuffles.
   bool divergent = false;
   llvm::DenseMap<mlir::Value, Binding> indices;
@@ -78,12 +89,12 @@ struct Scope {
     child.parent = this;
     child.builder = &inner;
     child.subtile = subtile;
-    child.unpipelined = unpipelined;
+    child.canLoad = canLoad;
+    child.inPipeline = inPipeline;
     child.divergent = divergent;
     return child;
   }
   const Binding *find(mlir::Value index) const;
-  Scope &getRoot() { return parent ? parent->getRoot() : *this; }
 };
 
 class Lowering {
@@ -95,60 +106,108 @@ public:
 
 private:
   using Values = llvm::SmallVector<mlir::Value>;
+  using Scopes = llvm::MutableArrayRef<Scope>;
 
-  // Lowering.cpp: scopes, arithmetic and global memory.
+  // Lowering.cpp: scopes and arithmetic.
   mlir::Value lower(mlir::Value value, Scope &scope);
   Scope &findHome(mlir::Value value, Scope &scope);
   mlir::Value lowerOp(mlir::OpResult value, Scope &home);
   mlir::Value lowerArgument(mlir::BlockArgument argument, Scope &home);
-  mlir::Value gather(alg::ReadOp read, Scope &home);
-  void store(int64_t number, alg::TensorOp result, Scope &root);
   mlir::Value getSize(mlir::Value index, TileBuilder &b);
+  Point getShapeIn(mlir::Value value, Scope &scope);
+  /// The free index of `value` that lies along `dim`, or null.
+  mlir::Value findIndexAlong(unsigned dim, mlir::Value value, Scope &scope);
+  void require(mlir::Attribute condition, const llvm::Twine &message);
+  void requireNarrow(mlir::Value index);
 
   // Grid.cpp: from the block's number to the result indices.
   mlir::Attribute countTiles(mlir::Value index, int64_t extent);
   void bindGrid();
   Binding bindColumns(mlir::Value index, mlir::Value origin, int64_t extent,
                       TileBuilder &b);
+  void storeResults();
 
-  // Reductions.cpp
-  using BlockBody = llvm::function_ref<Values(Scope &, mlir::ValueRange)>;
+  // GlobalMemory.cpp: what threads read and write themselves.
+  mlir::Value gather(alg::ReadOp read, Scope &home);
+  int64_t chooseVector(alg::ReadOp read, mlir::Value index, int64_t run);
+  void store(int64_t number, alg::TensorOp result, Scope &scope);
+  void noteRow(alg::ReadOp read, GatherOp gather, Scope &home);
+  void keepRows();
+
+  // Loops.cpp: the loops over a reduction's index.
+  using Inits = llvm::function_ref<Values(Scope &)>;
+  using Body = llvm::function_ref<Values(Scope &, mlir::ValueRange)>;
+  using LoopBody =
+      llvm::function_ref<Values(Scopes, mlir::Value, mlir::ValueRange)>;
   bool canTile(mlir::Operation *reduction, Scope &home);
-  Values forEachBlock(mlir::Operation *reduction, Scope &home,
-                      mlir::ValueRange inits, BlockBody body);
+  bool canSpan(mlir::Operation *reduction, Scope &home);
+  void fold(mlir::Operation *reduction, Scope &home, Inits inits, Body body);
+  void foldWhole(mlir::Operation *reduction, Scope &home, Inits inits,
+                 Body body);
+  void foldSerially(mlir::Operation *reduction, Scope &home, bool tiled,
+                    Inits inits, Body body);
+  void foldPipelined(mlir::Operation *reduction, Scopes homes, Inits inits,
+                     Body body);
+  Values repeat(Scopes homes, Range range, int64_t step, double typicalTrips,
+                mlir::ValueRange inits, LoopBody body);
+  double estimateTrips(mlir::Operation *reduction, int64_t extent);
+
+  // Reductions.cpp: what one trip of such a loop does.
   mlir::Value lowerReduction(mlir::Operation *reduction, Scope &home);
-  mlir::Value lowerArgReduction(alg::ReduceOp reduce, Scope &home);
-  mlir::Value foldBlock(mlir::Operation *reduction, Scope &scope);
-  Point getShapeIn(mlir::Value value, Scope &scope);
-  Values lowerInits(alg::SweepOp sweep, Scope &home);
-  Values lowerBody(alg::SweepOp sweep, Scope &scope, mlir::ValueRange states);
+  void lowerArgReduction(alg::ReduceOp reduce, Scope &home);
   void lowerSweep(alg::SweepOp sweep, Scope &home);
-  void lowerPipelinedSweep();
+  mlir::Value foldBlock(mlir::Operation *reduction, Scope &scope,
+                        mlir::Value total);
 
   // Ranges.cpp: what masks keep.
-  Range getKeptRange(alg::SweepOp sweep, Scope &scope);
-  Range getKeptRangeOfRow(alg::SweepOp sweep, mlir::Value row, Scope &scope);
-  std::pair<Range, Range> getKeptRangesOfTile(alg::SweepOp sweep, Scope &scope);
+  const MaskParts &getMaskParts(mlir::Operation *reduction);
+  Range getRange(llvm::ArrayRef<Limit> limits, mlir::Value index, Scope &scope);
+  Range getKeptRangeOfRow(mlir::Operation *reduction, mlir::Value row,
+                          Scope &scope);
+  std::pair<Range, Range> getKeptRangesOfTile(mlir::Operation *reduction,
+                                              Scope &scope);
+  mlir::Value mayKeepSomeRow(alg::SweepOp sweep, Scope &scope);
   mlir::Value lowerKept(Scope &scope);
   mlir::Value lowerKeptSelect(mlir::arith::SelectOp select, Scope &scope);
   mlir::Value isInRange(mlir::Value index, Scope &scope);
-  mlir::Value mayHoldUnkept(Scope &scope);
-  void buildKeptRegion(LoadOp load, unsigned dim, Scope &scope);
-  const MaskParts &getMaskParts(alg::SweepOp sweep);
+  mlir::Value mayHoldUnkept(Scope &scope, bool endsInZeros);
+  mlir::Value isKeptBySomeRow(mlir::Value position, mlir::Value suspect,
+                              Scope &scope, TileBuilder &b);
 
-  // Products.cpp: the tensor cores and shared memory.
+  // Loads.cpp: copies to shared memory.
+  /// How a read is cut into the boxes that TMA copies.
+  struct Boxes {
+    alg::ReadOp read;
+    /// The indices along the rows and columns of the tile in shared memory.
+    mlir::Value row, column;
+    int64_t rowAxis = 0, height = 1;
+  };
+  std::optional<Boxes> findBoxes(mlir::Value value, mlir::Value first,
+                                 mlir::Value second, Scope &scope);
+  bool endsInZeros(mlir::Value value, mlir::Value index);
+  mlir::Value load(Boxes boxes, Scope &scope, bool scrub);
+  Values lowerOrigin(Boxes boxes, mlir::Value firstRow, Scope &scope,
+                     TileBuilder &b);
+  mlir::Value readThroughShared(alg::ReadOp read, Scope &scope);
+
+  // Products.cpp: the tensor cores.
   struct Factors {
-    mlir::Value lhs;
-    alg::ReadOp rhs;
-    mlir::Value column;
+    mlir::Value lhs, rhs, column;
     /// A condition that was on `rhs`, and goes on `lhs` instead.
     mlir::Value movedMask;
   };
-  bool canLoad(alg::ReadOp read, mlir::Value first, mlir::Value second,
-               Scope &scope);
+  struct Operand {
+    mlir::Value tile;
+    bool transposed = false;
+  };
   std::optional<Factors> matchFactors(alg::ContractOp contract, Scope &scope);
-  mlir::Value load(alg::ReadOp read, Scope &scope, bool scrub);
-  mlir::Value readThroughShared(alg::ReadOp read, Scope &scope);
+  bool mayOverhang(alg::ContractOp contract, mlir::Value factor, Scope &scope);
+  Operand lowerLhs(alg::ContractOp contract, const Factors &factors,
+                   Scope &scope);
+  Operand lowerRhs(alg::ContractOp contract, const Factors &factors,
+                   Scope &scope);
+  Operand stageRhs(alg::ContractOp contract, const Factors &factors,
+                   Scope &scope);
   mlir::Value multiply(alg::ContractOp contract, const Factors &factors,
                        Scope &scope, mlir::Value accumulator);
   mlir::Value multiplyAndAdd(mlir::arith::AddFOp add, Scope &scope);
@@ -157,17 +216,24 @@ private:
   Tiling tiling;
   TileBuilder builder;
   KernelOp kernel;
-  std::deque<Scope> roots;
+  std::vector<Scope> roots;
   LoopOp loop;
-  /// The indices whose positions are narrowed to 32 bits.
-  llvm::SetVector<mlir::Value> narrowed;
+  llvm::SetVector<mlir::Attribute> requirements;
   /// The sums of products that are computed without the tensor cores.
   llvm::SetVector<mlir::Operation *> slowProducts;
   llvm::DenseMap<mlir::Operation *, std::unique_ptr<MaskParts>> masks;
   std::map<std::tuple<mlir::Operation *, mlir::Block *, bool>, mlir::Value>
       loads;
+  int64_t numStaged = 0;
+  /// Reads of one row, a tile at a time, under what names the row.
+  struct Row {
+    mlir::Attribute length;
+    Values tensorAndSubscripts;
+    llvm::SmallVector<GatherOp> gathers;
+  };
+  llvm::SmallVector<Row> rows;
 };
 
 } // namespace raddle::tile
 
-#endif // RADDLE_TILE_LOWERING_H
+#endif // RADDLE_LIB_TILE_LOWERING_H

@@ -29,6 +29,13 @@ std::optional<int64_t> getSmallConstant(Value value) {
   return constant.getSExtValue();
 }
 
+bool isPositive(Value value) {
+  if (auto larger = value.getDefiningOp<arith::MaxSIOp>())
+    return larger.getLhs().getDefiningOp<alg::SizeOp>() &&
+           isPositive(larger.getRhs());
+  return getSmallConstant(value) > 0;
+}
+
 /// The direction of a sum, minimum or maximum of two monotonic functions.
 std::optional<int> agree(std::optional<int> a, std::optional<int> b) {
   if (!a || !b || *a * *b < 0)
@@ -147,8 +154,7 @@ private:
                        scale(getDirection(op.getRhs()), -1));
         })
         .Case([&](arith::FloorDivSIOp op) -> Direction {
-          std::optional<int64_t> divisor = getSmallConstant(op.getRhs());
-          if (!divisor || *divisor <= 0)
+          if (!isPositive(op.getRhs()))
             return std::nullopt;
           return getDirection(op.getLhs());
         })
@@ -163,11 +169,28 @@ private:
 
 } // namespace
 
-MaskParts splitMask(Formula &formula, alg::SweepOp sweep, Value row) {
-  MaskSplitter splitter(formula, sweep.getIndex(), row);
-  if (sweep.getMask())
-    splitter.split(sweep.getMask());
+MaskParts splitMask(Formula &formula, Value mask, Value index, Value row) {
+  MaskSplitter splitter(formula, index, row);
+  if (mask)
+    splitter.split(mask);
   return splitter.parts;
+}
+
+double estimateKept(Formula &formula, const MaskParts &parts, Value index) {
+  double begin = 0, end = formula.getTypicalSize(index);
+  for (const Limit &limit : parts.limits) {
+    auto rest = static_cast<double>(limit.constant);
+    for (auto [factor, term] : llvm::concat<const std::pair<int64_t, Value>>(
+             limit.uniform, limit.perRow))
+      rest += static_cast<double>(factor) * formula.getTypicalValue(term);
+    // A limit that reads data is NaN, and these pass over it.
+    double position = -rest / static_cast<double>(limit.slope);
+    if (limit.isLower())
+      begin = std::fmax(begin, position);
+    else
+      end = std::fmin(end, position + 1);
+  }
+  return std::max(end - begin, 1.0);
 }
 
 } // namespace raddle::tile

@@ -35,8 +35,15 @@ struct MaskParts {
   llvm::SmallVector<mlir::Value> residue;
 };
 
-/// Splits the mask of `sweep`. `row` is the index along a tile's rows, or null.
-MaskParts splitMask(Formula &formula, alg::SweepOp sweep, mlir::Value row);
+/// Splits `mask`, which may be null, into limits on `index`. `row` is the index
+/// along a tile's rows, or null.
+MaskParts splitMask(Formula &formula, mlir::Value mask, mlir::Value index,
+                    mlir::Value row);
+
+/// The positions of its index that a row keeps at the typical sizes, on
+/// average and as far as the limits tell.
+double estimateKept(Formula &formula, const MaskParts &parts,
+                    mlir::Value index);
 
 } // namespace raddle::tile
 

@@ -8,55 +8,21 @@
 
 #include "mlir/IR/Matchers.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace raddle::tile {
 
-/// The axes that TMA can address, and the bytes that its strides are made of.
-constexpr size_t maxLoadRank = 5;
-constexpr int64_t strideAlignment = 16;
-
-static int64_t findAxis(alg::ReadOp read, Value index) {
-  return llvm::find(read.getSubscripts(), index) - read.getSubscripts().begin();
-}
-
-/// Whether the last axis of `read` runs along `index`.
-static bool isContiguousIn(alg::ReadOp read, Value index) {
-  return read.getSubscripts().back() == index;
-}
-
-/// Whether `read` is a box that spans the indices `first` and `second`.
-bool Lowering::canLoad(alg::ReadOp read, Value first, Value second,
-                       Scope &scope) {
-  OperandRange subscripts = read.getSubscripts();
-  if (scope.unpipelined || !isa<Float16Type, BFloat16Type>(read.getType()) ||
-      subscripts.size() > maxLoadRank || llvm::count(subscripts, first) != 1 ||
-      llvm::count(subscripts, second) != 1 ||
-      (!isContiguousIn(read, first) && !isContiguousIn(read, second)))
-    return false;
-  auto rowLength =
-      dyn_cast<IntegerAttr>(formula.getShape(read).getValue().back());
-  if (rowLength && rowLength.getInt() * 2 % strideAlignment != 0)
-    return false;
-  return llvm::all_of(subscripts, [&](Value subscript) {
-    return subscript == first || subscript == second ||
-           (!formula.involvesReduction(subscript) &&
-            llvm::none_of(formula.free.get(subscript), [&](Value index) {
-              return scope.find(index)->origin;
-            }));
-  });
-}
-
-/// Finds the factor that spans the rows, and the one to take from shared
-/// memory.
+/// Finds the factor that spans the rows, and the one that spans the columns.
 std::optional<Lowering::Factors>
 Lowering::matchFactors(alg::ContractOp contract, Scope &scope) {
   Value index = contract.getIndex();
-  Factors factors = {contract.getLhs()};
-  Value rhs = contract.getRhs();
-  if (!tiling.row || index == tiling.row || !scope.find(index)->origin ||
+  if (!scope.builder->arrangement.isAccumulator() || !tiling.row ||
+      index == tiling.row || !scope.find(index)->origin ||
       !scope.find(tiling.row)->origin)
     return std::nullopt;
+
   auto unmask = [&](Value value) {
     auto select = value.getDefiningOp<arith::SelectOp>();
     bool isMask = select && foldsBlock(contract) &&
@@ -64,119 +30,149 @@ Lowering::matchFactors(alg::ContractOp contract, Scope &scope) {
                   matchPattern(select.getFalseValue(), m_AnyZeroFloat());
     return isMask ? select.getTrueValue() : value;
   };
-  if (formula.free.dependsOn(unmask(rhs), tiling.row))
-    std::swap(factors.lhs, rhs);
-  if (unmask(rhs) != rhs)
+  auto dependsOn = [&](Value value, Value other) {
+    return value && formula.free.dependsOn(value, other);
+  };
+  Factors factors = {contract.getLhs(), contract.getRhs()};
+  if (dependsOn(unmask(factors.rhs), tiling.row))
+    std::swap(factors.lhs, factors.rhs);
+  if (unmask(factors.rhs) != factors.rhs)
     factors.movedMask = scope.sweep.getKept();
-  factors.rhs = unmask(rhs).getDefiningOp<alg::ReadOp>();
-  if (!factors.rhs || !formula.free.dependsOn(factors.lhs, tiling.row))
-    return std::nullopt;
+  factors.rhs = unmask(factors.rhs);
 
+  auto sweep = dyn_cast<alg::SweepOp>(contract->getParentOp());
+  if (dependsOn(factors.rhs, tiling.row) ||
+      !dependsOn(factors.lhs, tiling.row) ||
+      (sweep && formula.carriesState(factors.rhs, sweep)))
+    return std::nullopt;
   for (Value other : formula.free.get(factors.rhs))
-    if (other != index && scope.find(other)->alongColumns())
+    if (other != index && scope.find(other)->alongColumns()) {
+      if (factors.column)
+        return std::nullopt;
       factors.column = other;
-  if (!factors.column || formula.free.dependsOn(factors.lhs, factors.column) ||
-      !canLoad(factors.rhs, index, factors.column, scope))
+    }
+  if (!factors.column || dependsOn(factors.lhs, factors.column) ||
+      (foldsBlock(contract) && dependsOn(sweep.getMask(), factors.column)))
     return std::nullopt;
-  // Outside the loop a load goes first, before a reduction could tell its mask.
-  if (foldsBlock(contract) && scope.sweep != tiling.sweep &&
-      scope.sweep.getMask() && formula.involvesReduction(scope.sweep.getMask()))
-    return std::nullopt;
-  // Past an index with a size of its own lies data, where zeros are needed.
-  std::optional<int64_t> size = Formula::getFixedSize(index);
-  bool overhangs = foldsBlock(contract) || !size || *size % productDepth != 0;
-  for (Value factor : {factors.lhs, factors.rhs.getResult()})
-    if (auto read = factor.getDefiningOp<alg::ReadOp>();
-        read && overhangs && llvm::is_contained(read.getSubscripts(), index) &&
-        formula.getShape(read)[findAxis(read, index)] !=
-            Formula::getSize(index))
-      return std::nullopt;
   return factors;
 }
 
-/// Loads the box of `read` for all sub-tiles at once.
-Value Lowering::load(alg::ReadOp read, Scope &scope, bool scrub) {
-  Scope &home = findHome(read, scope);
-  TileBuilder &b = *(scrub ? scope : home).builder;
-  Value &loaded = loads[{read, b.getBlock(), scrub}];
-  if (loaded)
-    return loaded;
-
-  Values origin;
-  SmallVector<int64_t, 2> axes, extents;
-  for (auto [axis, subscript] : llvm::enumerate(read.getSubscripts())) {
-    const Binding *binding = scope.find(subscript);
-    if (binding && binding->origin) {
-      axes.push_back(static_cast<int64_t>(axis));
-      extents.push_back(binding->extent);
-      origin.push_back(b.narrow(binding->origin));
-      continue;
-    }
-    Value position = lower(subscript, home);
-    // A computed position stays out of range when it is narrowed.
-    TileBuilder &at = *findHome(subscript, home).builder;
-    if (!binding)
-      position = at.max(at.min(position, at.i64(INT32_MAX)), at.i64(-1));
-    origin.push_back(at.narrow(position));
-  }
-  auto type = b.getType<SharedType>(extents[0], extents[1], read.getType());
-  auto op =
-      LoadOp::create(b, read.getLoc(), type, Formula::getTensorNumber(read),
-                     origin, axes[0], scrub ? mayHoldUnkept(scope) : nullptr);
-  if (scrub) {
-    b.setInsertionPoint(op);
-    buildKeptRegion(op, isContiguousIn(read, scope.sweep.getIndex()) ? 1 : 0,
-                    scope);
-    b.setInsertionPointAfter(op);
-  }
-  return loaded = op;
+/// Whether a factor may be other than 0 past the end of the summed index, where
+/// no sweep has removed it.
+bool Lowering::mayOverhang(alg::ContractOp contract, Value factor,
+                           Scope &scope) {
+  Value index = contract.getIndex();
+  const Binding &binding = *scope.find(index);
+  return !foldsBlock(contract) && !endsInZeros(factor, index) &&
+         !(binding.whole && Formula::getFixedSize(index) == binding.extent);
 }
 
-/// Brings a read that ends up in a product through shared memory, where the
-/// product may need it too. Returns null for other reads.
-Value Lowering::readThroughShared(alg::ReadOp read, Scope &scope) {
-  Point shape = getShapeIn(read, scope);
-  if (shape[0] == 1 || shape[1] == 1 || !formula.feedsFirstProduct(read))
-    return nullptr;
-  alg::IndexSet free = formula.free.get(read);
-  Value column = *llvm::find_if(
-      free, [&](Value index) { return scope.find(index)->alongColumns(); });
-  if (!canLoad(read, tiling.row, column, scope))
-    return nullptr;
-  return ReadOp::create(*scope.builder,
-                        TileBuilder::typeOf(shape, read.getType()),
-                        load(read, scope, false), scope.subtile * subtileRows,
-                        isContiguousIn(read, tiling.row));
+Lowering::Operand Lowering::lowerLhs(alg::ContractOp contract,
+                                     const Factors &factors, Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  Value index = contract.getIndex();
+  bool overhangs = mayOverhang(contract, factors.lhs, scope);
+  // A removed term is 0 in one factor. The right one is, unless its mask moved.
+  bool isPlain = !overhangs && !factors.movedMask;
+  if (auto boxes = findBoxes(factors.lhs, tiling.row, index, scope);
+      boxes && isPlain)
+    return {load(*boxes, scope, false), boxes->row == index};
+
+  Value lhs = lower(factors.lhs, scope);
+  Value condition = overhangs ? isInRange(index, scope) : nullptr;
+  if (factors.movedMask)
+    condition = lower(factors.movedMask, scope);
+  if (condition)
+    lhs = b.select(condition, lhs, b.zero(factors.lhs.getType()));
+  return {b.broadcast(lhs, {subtileRows, scope.find(index)->extent})};
+}
+
+Lowering::Operand Lowering::lowerRhs(alg::ContractOp contract,
+                                     const Factors &factors, Scope &scope) {
+  Value index = contract.getIndex();
+  Value mask = foldsBlock(contract) ? scope.sweep.getMask() : nullptr;
+  std::optional<Boxes> boxes =
+      findBoxes(factors.rhs, index, factors.column, scope);
+  // The loading role could not evaluate a mask that takes a reduction.
+  if (!boxes || mayOverhang(contract, factors.rhs, scope) ||
+      (mask && formula.involvesReduction(mask)))
+    return stageRhs(contract, factors, scope);
+  bool scrub =
+      foldsBlock(contract) && (mask || !endsInZeros(factors.rhs, index));
+  return {load(*boxes, scope, scrub), boxes->column == index};
+}
+
+/// Whether the largest read that goes into `value` is contiguous in `index`.
+static bool isContiguousIn(Formula &formula, Value value, Value index) {
+  SetVector<Value> inputs;
+  inputs.insert(value);
+  alg::ReadOp largest;
+  auto rank = [&](Value read) { return formula.free.get(read).size(); };
+  for (size_t next = 0; next < inputs.size(); ++next)
+    if (auto read = inputs[next].getDefiningOp<alg::ReadOp>())
+      largest = !largest || rank(read) > rank(largest) ? read : largest;
+    else if (Operation *op = inputs[next].getDefiningOp())
+      inputs.insert_range(op->getOperands());
+  return largest && !largest.getSubscripts().empty() &&
+         formula.free.dependsOn(largest.getSubscripts().back(), index);
+}
+
+/// Computes the right factor in registers, for the product to pass through
+/// shared memory. Eight threads share a row, so their accesses coalesce.
+Lowering::Operand Lowering::stageRhs(alg::ContractOp contract,
+                                     const Factors &factors, Scope &scope) {
+  constexpr int64_t across = 8;
+  Value index = contract.getIndex(), row = index, column = factors.column;
+  bool transposed = isContiguousIn(formula, factors.rhs, index);
+  if (transposed)
+    std::swap(row, column);
+  Binding rows = *scope.find(row), columns = *scope.find(column);
+  Value suspect = foldsBlock(contract) && scope.sweep.getMask()
+                      ? mayHoldUnkept(scope, /*endsInZeros=*/true)
+                      : nullptr;
+
+  Point patch = {rows.extent / (warpgroupThreads / across),
+                 std::gcd(columns.extent / across, int64_t{8})};
+  TileBuilder b({across, patch}, scope.builder->getLoc(), *scope.builder);
+  // What is hoisted from here must come before all that `b` has made.
+  Operation *fence = b.i64(0).getDefiningOp();
+  scope.builder->setInsertionPoint(fence);
+
+  Scope staging = scope.nest(b);
+  staging.canLoad = false;
+  staging.divergent = true;
+  rows.alongRows = true;
+  rows.position = b.add(rows.origin, b.iota(0, rows.extent));
+  columns.position = b.add(columns.origin, b.iota(1, columns.extent));
+  staging.indices = {{row, rows}, {column, columns}};
+
+  Value tile = lower(factors.rhs, staging);
+  Value position = staging.find(index)->position, kept;
+  if (suspect)
+    kept = isKeptBySomeRow(position, suspect, scope, b);
+  else if (foldsBlock(contract) ? !endsInZeros(factors.rhs, index)
+                                : mayOverhang(contract, factors.rhs, scope))
+    kept = b.less(position, getSize(index, b));
+  if (kept)
+    tile = b.select(kept, tile, b.zero(factors.rhs.getType()));
+  tile = b.broadcast(tile, {rows.extent, columns.extent});
+  scope.builder->restoreInsertionPoint(b.saveInsertionPoint());
+  return {tile, transposed};
 }
 
 Value Lowering::multiply(alg::ContractOp contract, const Factors &factors,
                          Scope &scope, Value accumulator) {
   TileBuilder &b = *scope.builder;
-  Value index = contract.getIndex(), lhs;
-  auto read = factors.lhs.getDefiningOp<alg::ReadOp>();
-  bool isShared =
-      read && !factors.movedMask && canLoad(read, tiling.row, index, scope);
-  if (isShared) {
-    lhs = load(read, scope, false);
-  } else {
-    lhs = lower(factors.lhs, scope);
-    Value condition =
-        factors.movedMask ? lower(factors.movedMask, scope) : nullptr;
-    if (!foldsBlock(contract))
-      condition = isInRange(index, scope);
-    if (condition)
-      lhs = b.select(condition, lhs, b.zero(factors.lhs.getType()));
-    lhs = b.broadcast(lhs, {subtileRows, scope.find(index)->extent});
-  }
-
-  Value rhs =
-      load(factors.rhs, scope, foldsBlock(contract) && scope.sweep.getMask());
-  Type type = TileBuilder::typeOf(
-      {subtileRows, scope.find(factors.column)->extent}, b.getF32Type());
-  return ProductOp::create(b, contract.getLoc(), type, lhs, rhs, accumulator,
-                           isShared ? scope.subtile * subtileRows : 0,
-                           isShared && isContiguousIn(read, tiling.row),
-                           isContiguousIn(factors.rhs, index));
+  Operand lhs = lowerLhs(contract, factors, scope);
+  Operand rhs = lowerRhs(contract, factors, scope);
+  Type type = b.typeOf({subtileRows, scope.find(factors.column)->extent},
+                       b.getF32Type());
+  return ProductOp::create(
+      b, contract.getLoc(), type, lhs.tile, rhs.tile, accumulator,
+      isa<SharedType>(lhs.tile.getType()) ? scope.subtile * subtileRows : 0,
+      lhs.transposed, rhs.transposed,
+      isRegisterTile(rhs.tile.getType()) ? b.getI64IntegerAttr(numStaged++)
+                                         : nullptr);
 }
 
 /// Lets a block's product add to its state in place. Returns null otherwise.

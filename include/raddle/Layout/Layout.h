@@ -57,8 +57,16 @@ struct RegisterLayout {
   /// elements packed in pairs it is also the layout of its left operand.
   static RegisterLayout getWarpgroupAccumulator(int64_t columns);
 
+  /// Each of `threads` holds a `patch` of neighbours, `across` of them side by
+  /// side, and that pattern repeats up to `columns`.
+  static RegisterLayout getBlocked(Point patch, int64_t across, int64_t threads,
+                                   int64_t columns);
+
   Point getShape() const;
   int64_t getNumRegisters() const { return countValues(registers); }
+
+  /// How many neighbours along `dim` a thread holds.
+  int64_t getRun(unsigned dim) const;
 
   /// Whether every element of the shape has a place, and only one in a thread.
   bool coversShape() const;
@@ -109,6 +117,8 @@ struct SharedLayout {
   static constexpr int64_t swizzleShift = 3;
   static constexpr int64_t chunkBytes = 16;
   static constexpr int64_t alignment = 1024;
+  /// Of each box that one copy writes into a tile.
+  static constexpr int64_t boxAlignment = 128;
 };
 
 } // namespace raddle

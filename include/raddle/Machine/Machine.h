@@ -38,6 +38,7 @@ struct Machine {
   std::string name;
   std::string target;
   int64_t multiprocessors = 0;
+  int64_t maxWarps = 0;
   int64_t sharedBytes = 0;
   int64_t maxRingDepth = 0;
 

@@ -33,7 +33,7 @@ struct Cost {
   double getDuration() const { return (*this)[getBusiestUnit()] + stall; }
 };
 
-/// The attribute of an `scf.for` that holds its trips at the typical sizes.
+/// The attribute of a loop that holds its trips at the typical sizes.
 inline constexpr llvm::StringLiteral typicalTripsAttr = "tile.typical_trips";
 
 /// The operations of `block` that remain on an interior trip, where masks are
@@ -42,6 +42,22 @@ llvm::SmallVector<mlir::Operation *> getInteriorOps(mlir::Block &block);
 
 /// The cost of running `block` once, leaving out any `tile.loop` in it.
 Cost estimateCost(mlir::Block &block, const Machine &machine);
+
+/// The bytes that all threads' registers of a tile take.
+int64_t countSharedBytes(mlir::Type registerTile);
+
+/// The registers of each thread that a sub-tile needs.
+struct RegisterUse {
+  /// If its operations run one after the other.
+  int64_t peak = 0;
+  /// Held through the pipelined loop, beside the loop's own values.
+  int64_t resident = 0;
+};
+RegisterUse estimateRegisters(mlir::Operation *kernel, int64_t subtile);
+
+/// The registers that a block must start with. ptxas refuses an instruction
+/// that needs more, whatever its role is given later.
+int64_t countEntryRegisters(mlir::Operation *kernel);
 
 /// The shared memory left for the rings of a kernel's loop.
 int64_t getRingCapacity(mlir::Operation *kernel, const Machine &machine);

@@ -1,0 +1,256 @@
+//===- GlobalMemory.cpp - What threads read and write themselves ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowering.h"
+#include "Subscripts.h"
+
+#include "raddle/Tile/Cost.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+/// Combines terms from the smallest shape up, so that few operations are on
+/// whole tiles.
+static Value foldByShape(SmallVector<Value> terms, Value total,
+                         function_ref<Value(Value, Value)> combine) {
+  llvm::stable_sort(terms, [](Value a, Value b) {
+    return getShape(a.getType()) < getShape(b.getType());
+  });
+  for (Value term : terms)
+    total = combine(total, term);
+  return total;
+}
+
+/// Whether `0 <= position < size`.
+static Value isInside(TileBuilder &b, Value position, Value size) {
+  return b.apply<arith::CmpIOp>(position, size, arith::CmpIPredicate::ult);
+}
+
+static Value getTrue(TileBuilder &b) {
+  return arith::ConstantIntOp::create(b, 1, 1);
+}
+
+/// The type in which an element of `type` is loaded and stored.
+static Type getStorageType(Type type) {
+  if (auto integer = dyn_cast<IntegerType>(type))
+    return IntegerType::get(type.getContext(),
+                            std::max(integer.getWidth(), 8U));
+  return type;
+}
+
+/// How many of `run` neighbours along `index` one access can take. What that
+/// needs of the tensor becomes a requirement.
+int64_t Lowering::chooseVector(alg::ReadOp read, Value index, int64_t run) {
+  int64_t bytes = getStorageType(read.getTensor().getType().getElementType())
+                      .getIntOrFloatBitWidth() /
+                  8;
+  ArrayRef<Attribute> shape = formula.getShape(read).getValue();
+  auto fits = [&](int64_t vector) {
+    auto trend = [&](Value v) { return findTrend(formula, v, index, vector); };
+    return run % vector == 0 &&
+           std::fmod(formula.getTypical(shape.back()), vector) == 0 &&
+           trend(read.getSubscripts().back()).risesAligned() &&
+           llvm::all_of(read.getSubscripts().drop_back(),
+                        [&](Value v) { return trend(v).is(Trend::Constant); });
+  };
+  int64_t vector = tiling.aligned && bytes <= 4 ? vectorBytes / bytes : 1;
+  while (vector > 1 && !fits(vector))
+    vector /= 2;
+  if (vector == 1)
+    return 1;
+
+  int64_t tensor = Formula::getTensorNumber(read);
+  auto requireZero = [&](Attribute expr) {
+    require(getHostExpr("==", expr, 0),
+            "argument " + Twine(tensor) +
+                " needs contiguous rows, aligned to " + Twine(vector * bytes) +
+                " bytes");
+  };
+  requireZero(
+      getHostExpr("%",
+                  builder.getArrayAttr({builder.getStringAttr("address"),
+                                        builder.getI64IntegerAttr(tensor)}),
+                  vector * bytes));
+  requireZero(getHostExpr("%", shape.back(), vector));
+  for (int64_t axis : llvm::seq(std::ssize(shape))) {
+    Attribute stride = getStrideExpr(builder, tensor, axis);
+    Attribute excess = axis + 1 == std::ssize(shape)
+                           ? getHostExpr("-", stride, 1)
+                           : getHostExpr("%", stride, vector);
+    // The stride of an axis with one position is never used.
+    requireZero(getHostExpr(
+        "*", excess,
+        getHostExpr("<=", builder.getI64IntegerAttr(2), shape[axis])));
+  }
+  return vector;
+}
+
+Value Lowering::gather(alg::ReadOp read, Scope &home) {
+  TileBuilder &b = *home.builder;
+  int64_t tensor = Formula::getTensorNumber(read);
+  Values offsets, checks;
+  for (auto [axis, subscript, size] :
+       llvm::enumerate(read.getSubscripts(), formula.getShape(read))) {
+    Value position = lower(subscript, home);
+    offsets.push_back(
+        b.mul(position, b.stride(tensor, static_cast<int64_t>(axis))));
+    checks.push_back(isInside(b, position, b.parameter(size)));
+  }
+  Value offset = foldByShape(offsets, b.i64(0),
+                             [&](Value x, Value y) { return b.add(x, y); });
+  Value valid = foldByShape(checks, getTrue(b),
+                            [&](Value x, Value y) { return b.both(x, y); });
+  Type element = read.getTensor().getType().getElementType();
+  Type type = b.typeOf(getShape(offset.getType()), getStorageType(element));
+  auto stored = GatherOp::create(b, type, tensor, offset, valid, nullptr, 1);
+  for (unsigned dim : {0, 1})
+    if (Value index = findIndexAlong(dim, read, home);
+        index && isRegisterTile(type) &&
+        formula.free.dependsOn(read.getSubscripts().back(), index)) {
+      stored.setContiguous(dim);
+      stored.setVector(chooseVector(read, index, getLayout(type).getRun(dim)));
+    }
+  noteRow(read, stored, home);
+  if (element.isInteger(1))
+    return b.apply<arith::CmpIOp>(stored, b.zero(b.getI8Type()),
+                                  arith::CmpIPredicate::ne);
+  if (isa<FloatType>(element) || element.isInteger(64))
+    return stored;
+  return element.isUnsignedInteger()
+             ? b.convert<arith::ExtUIOp>(stored, b.getI64Type())
+             : b.widen(stored);
+}
+
+void Lowering::store(int64_t number, alg::TensorOp result, Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  b.setLoc(result.getLoc());
+  Value value = lower(result.getValue(), scope);
+  Type stored = getStorageType(result.getType().getElementType());
+  if (result.getValue().getType().isInteger(1))
+    value = b.convert<arith::ExtUIOp>(value, stored);
+  else if (result.getValue().getType() != stored)
+    value = b.convert<arith::TruncIOp>(value, stored);
+
+  Values offsets, checks;
+  Value columns = b.i32(1), stride = b.i64(1);
+  Point shape = {tiling.arrangement.getRows(), 1};
+  IntegerAttr contiguous;
+  for (auto [axis, index] : llvm::enumerate(result.getAxes())) {
+    Value size = getSize(index, b);
+    Value step = b.stride(number, static_cast<int64_t>(axis));
+    Value position = formula.getPosition(index);
+    Value first = index == tiling.column ? scope.find(index)->origin
+                                         : lower(position, scope);
+    offsets.push_back(b.mul(first, step));
+    checks.push_back(isInside(b, first, size));
+    if (index == tiling.column) {
+      shape[1] = tiling.columns;
+      columns = b.narrow(b.min(b.sub(size, first), b.i64(shape[1])));
+      stride = step;
+    }
+    contiguous = nullptr;
+    for (unsigned dim : {0, 1})
+      if (findIndexAlong(dim, position, scope))
+        contiguous = b.getI64IntegerAttr(dim);
+  }
+  alg::IndexSet own = formula.getAxes(result);
+  for (Value index : formula.axes) {
+    const Binding *binding = scope.find(index);
+    // Along an index that this result lacks, only the first position writes.
+    if (binding && !own.contains(index))
+      checks.push_back(
+          b.equal(binding->alongColumns() ? binding->origin : binding->position,
+                  b.i64(0)));
+    else if (index == tiling.row &&
+             !llvm::is_contained(result.getAxes(), index))
+      checks.push_back(isInside(b, binding->position, getSize(index, b)));
+  }
+  if (!tiling.row)
+    checks.push_back(b.equal(b.iota(0, shape[0]), b.i64(0)));
+  if (shape == Point{1, 1})
+    shape[1] = tiling.arrangement.getQuantum();
+
+  Value offset = foldByShape(offsets, b.i64(0),
+                             [&](Value x, Value y) { return b.add(x, y); });
+  Value valid = foldByShape(checks, getTrue(b),
+                            [&](Value x, Value y) { return b.both(x, y); });
+  StoreOp::create(b, b.broadcast(value, shape), number, offset, valid, columns,
+                  stride, scope.subtile, contiguous, nullptr);
+}
+
+/// Remembers a read that takes a row from its start, one tile on each trip.
+void Lowering::noteRow(alg::ReadOp read, GatherOp gather, Scope &home) {
+  auto pass = dyn_cast<scf::ForOp>(gather->getParentOp());
+  Value index = findIndexAlong(1, read, home);
+  if (!pass || pass->getParentOp() != kernel || !index ||
+      home.find(index)->origin != pass.getInductionVar() ||
+      pass.getConstantStep() != tiling.block ||
+      (home.sweep && !getMaskParts(home.sweep).limits.empty()) ||
+      formula.free.get(read).size() < 2 ||
+      !llvm::is_contained(
+          {16U, 32U},
+          getElementTypeOrSelf(gather.getType()).getIntOrFloatBitWidth()))
+    return;
+  Row row = {Formula::getSize(index), {read.getTensor()}};
+  for (Value subscript : read.getSubscripts()) {
+    if (subscript != index && (formula.free.dependsOn(subscript, index) ||
+                               formula.involvesReduction(subscript)))
+      return;
+    row.tensorAndSubscripts.push_back(subscript == index ? nullptr : subscript);
+  }
+  Row *known = llvm::find_if(rows, [&](const Row &other) {
+    return other.length == row.length &&
+           other.tensorAndSubscripts == row.tensorAndSubscripts;
+  });
+  (known == rows.end() ? rows.emplace_back(row) : *known)
+      .gathers.push_back(gather);
+}
+
+/// Has the first pass over a row leave it in shared memory for the others, if
+/// a row of the typical length fits. The end of a longer row is read again.
+void Lowering::keepRows() {
+  auto isEarlier = [](GatherOp a, GatherOp b) {
+    return a->getParentOp()->isBeforeInBlock(b->getParentOp());
+  };
+  int64_t spare = tiling.cacheBytes;
+  for (auto [cache, row] : llvm::enumerate(rows)) {
+    GatherOp first = *llvm::min_element(row.gathers, isEarlier);
+    llvm::erase_if(row.gathers,
+                   [&](GatherOp other) { return !isEarlier(first, other); });
+    auto slots = static_cast<int64_t>(
+        std::clamp(std::ceil(formula.getTypical(row.length) /
+                             static_cast<double>(tiling.block)),
+                   1.0, 1e6));
+    int64_t bytes = slots * countSharedBytes(first.getType());
+    if (row.gathers.empty() || bytes > spare)
+      continue;
+    spare -= bytes;
+
+    TileBuilder &b = builder;
+    auto getSlot = [&](GatherOp gather) {
+      b.setInsertionPoint(gather);
+      return b.apply<arith::DivUIOp>(
+          cast<scf::ForOp>(gather->getParentOp()).getInductionVar(),
+          b.i64(tiling.block));
+    };
+    Value slot = getSlot(first);
+    b.setInsertionPointAfter(first);
+    KeepOp::create(b, first, cache, slot, slots);
+    for (GatherOp again : row.gathers) {
+      slot = getSlot(again);
+      again.getValidMutable().assign(
+          b.both(again.getValid(), b.less(b.i64(slots - 1), slot)));
+      b.setInsertionPointAfter(again);
+      auto recall = RecallOp::create(b, again, cache, slot);
+      again.getResult().replaceAllUsesExcept(recall, recall);
+    }
+  }
+}
+
+} // namespace raddle::tile

@@ -1,0 +1,173 @@
+//===- Loads.cpp - Copies of a tensor's tiles to shared memory ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Lowering.h"
+#include "Subscripts.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+/// The axes that TMA can address.
+constexpr size_t maxLoadRank = 5;
+
+/// How TMA can copy the tile of `value` that spans the indices `first` and
+/// `second`, if it can. A row must be contiguous. Rows need not follow each
+/// other, since each run of them can be a box of its own.
+std::optional<Lowering::Boxes> Lowering::findBoxes(Value value, Value first,
+                                                   Value second, Scope &scope) {
+  constexpr int64_t elementBytes = 2, perVector = vectorBytes / elementBytes;
+  auto read = value.getDefiningOp<alg::ReadOp>();
+  if (!read || !tiling.aligned || !scope.canLoad ||
+      !isa<Float16Type, BFloat16Type>(read.getType()) ||
+      read.getSubscripts().size() < 2 ||
+      read.getSubscripts().size() > maxLoadRank ||
+      formula.involvesReduction(read) ||
+      std::fmod(formula.getTypical(formula.getShape(read).getValue().back()),
+                perVector) != 0)
+    return std::nullopt;
+
+  Value last = read.getSubscripts().back();
+  OperandRange outer = read.getSubscripts().drop_back();
+  Boxes boxes = {read, first, second};
+  if (formula.free.dependsOn(last, first))
+    std::swap(boxes.row, boxes.column);
+  if (formula.free.dependsOn(last, boxes.row) ||
+      !findTrend(formula, last, boxes.column, anyGroup).is(Trend::Rising) ||
+      !findTrend(formula, last, boxes.column, perVector).aligned ||
+      llvm::any_of(outer, [&](Value subscript) {
+        return formula.free.dependsOn(subscript, boxes.column);
+      }))
+    return std::nullopt;
+
+  int64_t rows = scope.find(boxes.row)->extent;
+  int64_t swizzle =
+      SharedLayout::get(rows, scope.find(boxes.column)->extent * elementBytes)
+          .swizzle;
+  // A tile's first row is a multiple of each of the smaller groups.
+  for (int64_t group : ArrayRef<int64_t>{anyGroup, productDepth, 8, 4, 2, 1}) {
+    SmallVector<int64_t> moving;
+    bool rises = true;
+    for (auto [axis, subscript] : llvm::enumerate(outer))
+      if (Trend trend = findTrend(formula, subscript, boxes.row, group);
+          !trend.is(Trend::Constant)) {
+        moving.push_back(static_cast<int64_t>(axis));
+        rises &= trend.is(Trend::Rising);
+      }
+    if (group > 1 && (moving.size() != 1 || !rises))
+      continue;
+    boxes.rowAxis = moving.empty() ? 0 : moving.front();
+    boxes.height = std::min({group, rows, maxExtent});
+    while (rows % boxes.height != 0)
+      boxes.height -= productDepth;
+    if (boxes.height * swizzle % SharedLayout::boxAlignment == 0)
+      return boxes;
+  }
+  return std::nullopt;
+}
+
+/// Whether `value` is a read that leaves its tensor where `index` ends.
+bool Lowering::endsInZeros(Value value, Value index) {
+  auto read = value.getDefiningOp<alg::ReadOp>();
+  return read && llvm::is_contained(
+                     llvm::zip(read.getSubscripts(), formula.getShape(read)),
+                     std::tuple(index, Formula::getSize(index)));
+}
+
+/// The subscripts of the box that starts `firstRow` rows into the tile.
+Lowering::Values Lowering::lowerOrigin(Boxes boxes, Value firstRow,
+                                       Scope &scope, TileBuilder &b) {
+  Scope corner = scope.nest(b);
+  corner.canLoad = false;
+  corner.divergent = true;
+  corner.indices[boxes.row] = {b.add(scope.find(boxes.row)->origin, firstRow)};
+  corner.indices[boxes.column] = {scope.find(boxes.column)->origin};
+
+  Values origin;
+  for (auto [subscript, size] :
+       llvm::zip(boxes.read.getSubscripts(), formula.getShape(boxes.read))) {
+    Value position = lower(subscript, corner);
+    if (subscript.getDefiningOp<alg::IndexOp>()) {
+      requireNarrow(subscript);
+      origin.push_back(b.narrow(position));
+      continue;
+    }
+    // A computed position stays out of range, and aligned, when it is narrowed.
+    TileBuilder &at = *findHome(subscript, corner).builder;
+    origin.push_back(
+        at.narrow(at.clamp(position, -maxTiledSize, maxTiledSize)));
+    if (!isa<IntegerAttr>(size) ||
+        cast<IntegerAttr>(size).getInt() > maxTiledSize)
+      require(getHostExpr("<=", size, maxTiledSize),
+              "a gathered axis must have at most 2^30 positions");
+  }
+  return origin;
+}
+
+/// Loads the tile for all sub-tiles at once.
+Value Lowering::load(Boxes boxes, Scope &scope, bool scrub) {
+  Scope &home = scrub ? scope : findHome(boxes.read, scope);
+  TileBuilder &b = *home.builder;
+  std::tuple key(boxes.read.getOperation(), b.getBlock(), scrub);
+  if (auto known = loads.find(key); known != loads.end())
+    return known->second;
+
+  int64_t rows = scope.find(boxes.row)->extent;
+  bool isOneBox = boxes.height == rows;
+  Values origin = isOneBox ? lowerOrigin(boxes, b.i64(0), home, b) : Values();
+  Value swept = scrub ? scope.sweep.getIndex() : nullptr;
+  Value suspect =
+      scrub ? mayHoldUnkept(scope, endsInZeros(boxes.read, swept)) : nullptr;
+  // In a serial loop, the next tile can land while this one is in use.
+  bool isRepeated = !home.inPipeline && b.getBlock() != kernel.getBody();
+  auto op = LoadOp::create(
+      b, boxes.read.getLoc(),
+      b.getType<SharedType>(rows, scope.find(boxes.column)->extent,
+                            boxes.read.getType()),
+      Formula::getTensorNumber(boxes.read), origin, boxes.rowAxis, suspect,
+      isOneBox ? nullptr : b.getI64IntegerAttr(boxes.height),
+      isRepeated ? 2 : 1);
+
+  auto open = [&](Region &region, size_t arguments) {
+    Block &block = region.emplaceBlock();
+    while (block.getNumArguments() < arguments)
+      block.addArgument(b.getI32Type(), b.getLoc());
+    return b.within(&block);
+  };
+  b.setInsertionPoint(op);
+  if (!isOneBox) {
+    TileBuilder inner = open(op.getBoxes(), 1);
+    Value firstRow = inner.widen(op.getBoxes().getArgument(0));
+    YieldOp::create(inner, lowerOrigin(boxes, firstRow, home, inner));
+  }
+  if (scrub) {
+    TileBuilder inner = open(op.getKept(), 2);
+    Value offset = op.getKept().getArgument(boxes.row == swept ? 0 : 1);
+    Value position = inner.add(scope.find(swept)->origin, inner.widen(offset));
+    YieldOp::create(inner, isKeptBySomeRow(position, nullptr, scope, inner));
+  }
+  b.setInsertionPointAfter(op);
+  return loads[key] = op;
+}
+
+/// Brings a read through shared memory if a product may need it there too, or
+/// if it can then be loaded ahead. Returns null for other reads.
+Value Lowering::readThroughShared(alg::ReadOp read, Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  Value row = findIndexAlong(0, read, scope);
+  Value column = findIndexAlong(1, read, scope);
+  if (!b.arrangement.isAccumulator() || !row || !column ||
+      !(scope.inPipeline || formula.feedsFirstProduct(read)))
+    return nullptr;
+  std::optional<Boxes> boxes = findBoxes(read, row, column, scope);
+  if (!boxes)
+    return nullptr;
+  Value tile = load(*boxes, scope, false);
+  return ReadOp::create(b, b.typeOf(getShapeIn(read, scope), read.getType()),
+                        tile, scope.subtile * subtileRows, boxes->row != row);
+}
+
+} // namespace raddle::tile

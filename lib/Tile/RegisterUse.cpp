@@ -1,0 +1,138 @@
+//===- RegisterUse.cpp - Counts the registers that a sub-tile holds -------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Element-wise operations run a few elements at a time, so a tile counts only
+// where it is whole: at a product, a reduction, a loop or a memory access.
+//
+//===----------------------------------------------------------------------===//
+
+#include "raddle/Tile/Cost.h"
+
+#include "raddle/Tile/Slice.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace raddle::tile;
+
+namespace raddle {
+namespace {
+
+using Live = DenseSet<Value>;
+
+/// Flags, addresses and repeated values are recomputed where they are used.
+int64_t countHeld(Value value) {
+  Type type = value.getType();
+  if (!isRegisterTile(type) ||
+      isa_and_present<BroadcastOp, IotaOp, arith::ConstantOp>(
+          value.getDefiningOp()))
+    return 0;
+  Operation *op = value.getDefiningOp();
+  bool isComputed = op && !isLoop(op) && !isa<GatherOp>(op);
+  return isComputed && getShape(type)[1] > 1 &&
+                 isa<IntegerType>(getElementTypeOrSelf(type))
+             ? 0
+             : countRegisters(type);
+}
+
+int64_t countHeld(const Live &live) {
+  int64_t count = 0;
+  for (Value value : live)
+    count += countHeld(value);
+  return count;
+}
+
+class RegisterCounter {
+public:
+  RegisterCounter(KernelOp kernel, int64_t subtile)
+      : streamsGathers(!kernel.collect<ProductOp>().empty()) {
+    slice.addSubtile(kernel, subtile);
+    visit(*kernel.getBody(), {});
+  }
+
+  RegisterUse use;
+
+private:
+  void measure(const Live &live) {
+    use.peak = std::max(use.peak, countHeld(live));
+  }
+
+  void add(Value value, Live &live) {
+    while (auto repeated = value.getDefiningOp<BroadcastOp>())
+      value = repeated.getSource();
+    live.insert(value);
+  }
+
+  /// `live` is what is needed at the end of the block.
+  void visit(Block &block, Live live) {
+    for (Operation &op : llvm::reverse(block)) {
+      if (!slice.contains(&op))
+        continue;
+      if (isa<ReduceOp, ProductOp>(op) ||
+          (isa<GatherOp>(op) && !streamsGathers))
+        measure(live);
+      for (Value result : op.getResults())
+        live.erase(result);
+      if (isLoop(&op)) {
+        visitLoop(&op, live);
+        continue;
+      }
+      for (Value input : getInputs(&op))
+        add(input, live);
+      if (isa<StoreOp>(op))
+        measure(live);
+      if (auto product = dyn_cast<ProductOp>(op)) {
+        Live during = live;
+        during.insert(product.getAccumulator() ? product.getAccumulator()
+                                               : product.getResult());
+        measure(during);
+      }
+    }
+  }
+
+  void visitLoop(Operation *loop, Live &live) {
+    Region &region = loop->getRegion(0);
+    region.walk([&](Operation *op) {
+      if (slice.contains(op))
+        for (Value operand : op->getOperands())
+          if (!region.isAncestor(operand.getParentRegion()) &&
+              slice.contains(operand))
+            add(operand, live);
+    });
+    if (isa<LoopOp>(loop))
+      use.resident = countHeld(live);
+    Live atEnd = live;
+    for (unsigned number : llvm::seq(loop->getNumResults()))
+      if (State state = getState(loop, number); slice.contains(state.result)) {
+        add(state.next->get(), atEnd);
+        add(state.init->get(), live);
+      }
+    measure(atEnd);
+    visit(region.front(), atEnd);
+  }
+
+  Slice slice;
+  /// Beside an accumulator there is no room to have a whole tile in flight.
+  bool streamsGathers;
+};
+
+} // namespace
+
+RegisterUse estimateRegisters(Operation *kernel, int64_t subtile) {
+  return RegisterCounter(cast<KernelOp>(kernel), subtile).use;
+}
+
+int64_t countEntryRegisters(Operation *kernel) {
+  constexpr int64_t besideAccumulator = 32;
+  int64_t most = 0;
+  kernel->walk([&](ProductOp product) {
+    most =
+        std::max(most, countRegisters(product.getType()) + besideAccumulator);
+  });
+  return most;
+}
+
+} // namespace raddle

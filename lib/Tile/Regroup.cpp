@@ -1,0 +1,110 @@
+//===- Regroup.cpp - Other indices for the same formula -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Regroup.h"
+#include "Builder.h"
+
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+static SmallVector<alg::ContractOp> getProducts(func::FuncOp function) {
+  SmallVector<alg::ContractOp> products;
+  function.walk([&](alg::ContractOp product) { products.push_back(product); });
+  return products;
+}
+
+static TileBuilder buildAtTop(func::FuncOp function, Location loc) {
+  return {{}, loc, OpBuilder::atBlockBegin(&function.front())};
+}
+
+/// Replaces `outer` and `inner` by the digits of one index.
+static Regrouped pack(Formula &formula, Value outer, Value inner) {
+  IRMapping copies;
+  func::FuncOp function = formula.function.clone(copies);
+  TileBuilder b = buildAtTop(function, outer.getLoc());
+  auto getCount = [](Value index) {
+    return getHostExpr("max", Formula::getSize(index), 0);
+  };
+  Attribute size = getHostExpr("*", getCount(outer), getCount(inner));
+  Value row = alg::IndexOp::create(
+      b, (Formula::getName(outer) + "," + Formula::getName(inner)).str(), size);
+  Value radix =
+      b.max(b.createOrFold<alg::SizeOp>(Formula::getSize(inner)), b.i64(1));
+  Value high = b.apply<arith::FloorDivSIOp>(row, radix);
+
+  Formula::Positions positions = {
+      {copies.lookup(outer), high},
+      {copies.lookup(inner), b.sub(row, b.mul(high, radix))}};
+  for (auto [index, position] : positions)
+    index.replaceUsesWithIf(position, [](OpOperand &use) {
+      return !isa<alg::TensorOp>(use.getOwner()) || use.getOperandNumber() == 0;
+    });
+  return {function,
+          std::make_unique<Formula>(function, formula.typical, positions), row};
+}
+
+/// Makes the smaller factor of each product the first row of a matrix.
+static Regrouped addRow(Formula &formula) {
+  func::FuncOp function = formula.function.clone();
+  TileBuilder b = buildAtTop(function, function.getLoc());
+  Value row = alg::IndexOp::create(b, "", b.getI64IntegerAttr(1));
+  Value isFirst = b.equal(row, b.i64(0));
+  for (alg::ContractOp product : getProducts(function)) {
+    alg::FreeIndices free;
+    auto getVolume = [&](Value factor) {
+      double volume = 1;
+      for (Value index : free.get(factor))
+        volume *= formula.getTypicalSize(index);
+      return volume;
+    };
+    double lhs = getVolume(product.getLhs()), rhs = getVolume(product.getRhs());
+    if (free.dependsOn(product, row) || lhs == rhs)
+      continue;
+    OpOperand &factor = product->getOpOperand(lhs < rhs ? 0 : 1);
+    b.setInsertionPoint(product);
+    factor.set(b.select(isFirst, factor.get(), b.zero(factor.get().getType())));
+  }
+  return {function, std::make_unique<Formula>(function, formula.typical), row};
+}
+
+std::vector<Regrouped> regroup(Formula &formula) {
+  SmallVector<alg::ContractOp> products = getProducts(formula.function);
+  auto isPackable = [&](Value index) {
+    // A whole reduction over an axis binds the same index.
+    return llvm::all_of(formula.results,
+                        [&](alg::TensorOp result) {
+                          return llvm::is_contained(result.getAxes(), index);
+                        }) &&
+           llvm::none_of(index.getUsers(), [&](Operation *user) {
+             return getBoundIndex(user) == index;
+           });
+  };
+  auto shareFactor = [&](Value a, Value b) {
+    return llvm::any_of(products, [&](alg::ContractOp product) {
+      auto countIn = [&](Value factor) {
+        return llvm::count_if(formula.free.get(factor),
+                              [&](Value i) { return i == a || i == b; });
+      };
+      return std::abs(countIn(product.getLhs()) - countIn(product.getRhs())) ==
+             2;
+    });
+  };
+
+  std::vector<Regrouped> copies;
+  for (Value outer : formula.axes)
+    for (Value inner : formula.axes)
+      if (outer != inner && isPackable(outer) && isPackable(inner) &&
+          shareFactor(outer, inner))
+        copies.push_back(pack(formula, outer, inner));
+  if (Regrouped copy = addRow(formula); copy.formula->axes.contains(copy.row))
+    copies.push_back(std::move(copy));
+  return copies;
+}
+
+} // namespace raddle::tile

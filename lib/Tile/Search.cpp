@@ -1,0 +1,205 @@
+//===- Search.cpp - Ranks the tilings of a formula ------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Search.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+/// Uses of the indices that are this much slower than the best, under the
+/// middling shape, are given up once something fits.
+constexpr double worthTrying = 1.5;
+constexpr size_t mostUses = 3;
+
+void rank(std::vector<Candidate> &candidates) {
+  llvm::stable_sort(candidates, [](const Candidate &a, const Candidate &b) {
+    return std::pair(!a.estimate.fits, a.estimate.cycles) <
+           std::pair(!b.estimate.fits, b.estimate.cycles);
+  });
+}
+
+/// The extents worth trying for `index` beside a product, smallest first.
+static SmallVector<int64_t> getExtents(Value index) {
+  int64_t size = index ? Formula::getFixedSize(index).value_or(maxExtent) : 0;
+  SmallVector<int64_t> extents = {productDepth};
+  while (extents.back() < std::min(size, maxExtent))
+    extents.push_back(extents.back() + productDepth);
+  return extents;
+}
+
+TileSearch::TileSearch(Formula &formula, const Machine &machine)
+    : formula(formula), machine(machine) {
+  formula.function.walk([&](Operation *op) {
+    hasProducts |= isa<alg::ContractOp>(op);
+    if (getBoundIndex(op) && !foldsBlock(op))
+      reductions.push_back(op);
+  });
+}
+
+Candidate TileSearch::evaluate(const Tiling &tiling) {
+  return {&formula, tiling,
+          estimateKernel(*Lowering(formula, tiling).run(), formula, machine)};
+}
+
+/// Whether each tile along `column` would repeat some reduction.
+bool TileSearch::hasInvariantReduction(Value column) {
+  return column && llvm::any_of(reductions, [&](Operation *reduction) {
+           return isa<func::FuncOp>(reduction->getParentOp()) &&
+                  llvm::none_of(reduction->getResults(), [&](Value result) {
+                    return formula.free.dependsOn(result, column);
+                  });
+         });
+}
+
+std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
+                                                  Value onlyRow) {
+  // Later axes come first, and so win ties: they are contiguous in memory.
+  SmallVector<Value> axes(llvm::reverse(formula.axes));
+  axes.push_back(nullptr);
+  SmallVector<Operation *> loops;
+  for (Operation *op : reductions)
+    if (arrangement.isAccumulator() &&
+        (isa<alg::SweepOp>(op) ||
+         (isa<alg::ContractOp>(op) &&
+          Formula::getFixedSize(getBoundIndex(op)).value_or(INT64_MAX) >
+              maxExtent)))
+      loops.push_back(op);
+  loops.push_back(nullptr);
+
+  std::vector<Candidate> found;
+  Tiling tiling = {.arrangement = arrangement};
+  auto tryLoops = [&] {
+    for (Operation *loop : loops) {
+      tiling.loop = loop;
+      found.push_back(evaluate(tiling));
+    }
+  };
+  for (Value column : axes)
+    for (Value row : axes) {
+      if ((row && row == column) || (onlyRow && row != onlyRow) ||
+          bool(row) != (arrangement.getRows() > 1))
+        continue;
+      tiling.row = row;
+      tiling.column = column;
+      tiling.columns = tiling.block = arrangement.getQuantum();
+      if (arrangement.isAccumulator()) {
+        tiling.columns = getExtents(column).back();
+        tiling.block = subtileRows;
+      }
+      tiling.walksColumns = false;
+      tryLoops();
+      tiling.walksColumns = hasInvariantReduction(column);
+      if (tiling.walksColumns)
+        tryLoops();
+    }
+  return found;
+}
+
+void TileSearch::tryProductShapes(Tiling tiling,
+                                  std::vector<Candidate> &found) {
+  SmallVector<int64_t> blocks = {16, 32, 64, 128},
+                       widths = getExtents(tiling.column);
+  if (tiling.loop)
+    blocks = getExtents(getBoundIndex(tiling.loop));
+  int64_t mostSubtiles = machine.roles.maxWide;
+  // A fallback is seldom used, so it is kept quick to compile.
+  if (!tiling.aligned) {
+    blocks = {16, 32, 64};
+    llvm::erase_if(widths, [](int64_t width) { return width > maxExtent / 2; });
+    mostSubtiles = 1;
+  }
+  for (tiling.subtiles = 1; tiling.subtiles <= mostSubtiles; ++tiling.subtiles)
+    for (int64_t columns : widths)
+      for (int64_t block : blocks) {
+        tiling.columns = columns;
+        tiling.block = block;
+        found.push_back(evaluate(tiling));
+        if (!found.back().estimate.fits)
+          break;
+      }
+}
+
+void TileSearch::tryBlockedShapes(Tiling tiling,
+                                  std::vector<Candidate> &found) {
+  SmallVector<Arrangement> arrangements;
+  if (tiling.arrangement.patch[0] > 1) {
+    for (int64_t across : {4, 8, 16})
+      for (Point patch : {Point{8, 8}, Point{8, 4}, Point{4, 8}, Point{4, 4}})
+        arrangements.push_back({across, patch});
+  } else {
+    for (int64_t across : {4, 8, 16, 32, 128, 256, 512, 1024})
+      for (int64_t run : {16, 8, 4, 2})
+        arrangements.push_back({across, {1, run}});
+  }
+  double longest = tiling.column ? formula.getTypicalSize(tiling.column) : 1;
+  for (Operation *reduction : reductions)
+    longest =
+        std::max(longest, formula.getTypicalSize(getBoundIndex(reduction)));
+
+  Value row = tiling.row;
+  tiling.cacheBytes = machine.sharedBytes - SharedLayout::alignment;
+  for (Arrangement arrangement : arrangements) {
+    if (!row && arrangement.getRows() > 1)
+      continue;
+    tiling.arrangement = arrangement;
+    tiling.row = arrangement.getRows() > 1 ? row : nullptr;
+    for (int64_t repeats : {1, 2, 4, 8}) {
+      tiling.columns = tiling.block = repeats * arrangement.getQuantum();
+      found.push_back(evaluate(tiling));
+      if (!found.back().estimate.fits ||
+          static_cast<double>(tiling.block) >= longest)
+        break;
+    }
+  }
+}
+
+void TileSearch::tryShapes(const Tiling &tiling,
+                           std::vector<Candidate> &found) {
+  if (tiling.arrangement.isAccumulator())
+    tryProductShapes(tiling, found);
+  else
+    tryBlockedShapes(tiling, found);
+  rank(found);
+}
+
+std::vector<Candidate> TileSearch::run(Value row) {
+  // For products, short rows, long rows, and reads across the rows.
+  SmallVector<Arrangement> arrangements = {
+      {}, {8, {1, 8}}, {warpgroupThreads, {1, 8}}, {8, {8, 8}}};
+  std::vector<Candidate> uses, found;
+  for (Arrangement arrangement : arrangements)
+    if (hasProducts || !arrangement.isAccumulator())
+      llvm::append_range(uses, compareIndices(arrangement, row));
+  llvm::stable_sort(uses, [](const Candidate &a, const Candidate &b) {
+    return a.estimate.cycles < b.estimate.cycles;
+  });
+
+  for (auto [place, use] : llvm::enumerate(uses)) {
+    if (place > 0 && found.front().estimate.fits &&
+        (place >= mostUses ||
+         use.estimate.cycles > worthTrying * found.front().estimate.cycles *
+                                   (use.tiling.loop ? 2 : 1)))
+      break;
+    tryShapes(use.tiling, found);
+  }
+  return found;
+}
+
+std::vector<Candidate> TileSearch::runUnaligned(Tiling fast) {
+  fast.aligned = false;
+  fast.loop = nullptr;
+  std::vector<Candidate> found;
+  tryShapes(fast, found);
+  if (!found.front().estimate.fits) {
+    fast.arrangement = {warpgroupThreads, {1, 2}};
+    fast.subtiles = 1;
+    tryShapes(fast, found);
+  }
+  return found;
+}
+
+} // namespace raddle::tile

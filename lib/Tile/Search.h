@@ -1,0 +1,52 @@
+//===- Search.h - Ranks the tilings of a formula --------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef RADDLE_LIB_TILE_SEARCH_H
+#define RADDLE_LIB_TILE_SEARCH_H
+
+#include "Estimate.h"
+
+namespace raddle::tile {
+
+struct Candidate {
+  Formula *formula = nullptr;
+  Tiling tiling;
+  Estimate estimate;
+};
+
+/// Those that fit come first, and of those the fastest.
+void rank(std::vector<Candidate> &candidates);
+
+/// First compares the uses of the indices under one middling tile shape, then
+/// tries each shape for the best of them.
+class TileSearch {
+public:
+  TileSearch(Formula &formula, const Machine &machine);
+
+  /// Tilings, ranked; never none. With a `row`, only those that have it.
+  std::vector<Candidate> run(mlir::Value row = nullptr);
+  /// Tilings like `fast` that take any view of their tensors.
+  std::vector<Candidate> runUnaligned(Tiling fast);
+
+  bool hasProducts = false;
+
+private:
+  Candidate evaluate(const Tiling &tiling);
+  std::vector<Candidate> compareIndices(Arrangement arrangement,
+                                        mlir::Value onlyRow);
+  bool hasInvariantReduction(mlir::Value column);
+  void tryProductShapes(Tiling tiling, std::vector<Candidate> &found);
+  void tryBlockedShapes(Tiling tiling, std::vector<Candidate> &found);
+  void tryShapes(const Tiling &tiling, std::vector<Candidate> &found);
+
+  Formula &formula;
+  const Machine &machine;
+  llvm::SmallVector<mlir::Operation *> reductions;
+};
+
+} // namespace raddle::tile
+
+#endif // RADDLE_LIB_TILE_SEARCH_H
