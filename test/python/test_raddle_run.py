@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from handwritten import scale, source
+from handwritten import plan, scale, source
 
 import raddle as rd
 from raddle import _native
@@ -70,3 +70,9 @@ def test_bad_flags_exit_with_1(tmp_path, flags, message):
     done = run(tmp_path, scale(), X, 2.0, flags=flags)
     assert done.returncode == 1
     assert message in done.stderr
+
+
+def test_brings_its_own_workspace(tmp_path):
+    flags = ("--device=sim", "--output", tmp_path / "corner.npy")
+    assert run(tmp_path, plan(), 2.0, X, flags=flags).returncode == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "corner.npy")[:4, :6], X * 4 + 3)

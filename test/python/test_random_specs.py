@@ -1,0 +1,42 @@
+"""A quick run of random_specs.py, and checks on the intervals that it trusts."""
+
+import intervals
+import numpy as np
+import pytest
+from random_specs import Case, compare
+
+
+@pytest.mark.xfail(strict=False, reason="fnuz is refused, and Tile fails on some nested reductions")
+@pytest.mark.parametrize("seed", range(30))
+def test_a_random_spec(seed):
+    case = Case(seed)
+    print(case)
+    case.check()
+
+
+def stored(reference, dtype):
+    """A float64 reference as a kernel would store it."""
+    with np.errstate(over="ignore"):
+        return (
+            reference.astype(np.float32).astype(dtype) if intervals.is_float(dtype) else reference
+        )
+
+
+def test_the_intervals_hold_the_reference_and_little_else():
+    caught = tried = 0
+    for seed in range(60):
+        case = Case(seed)
+        for _, sizes, arguments, expected in case.trials():
+            for reference, bounds in zip(
+                case.operator.reference(*arguments), expected, strict=True
+            ):
+                compare(stored(reference, bounds.dtype), bounds, f"seed {seed} at {sizes}")
+                if (
+                    bounds.dtype in (intervals.f32, intervals.f16, intervals.bf16)
+                    and reference.size
+                ):
+                    tried += 1
+                    caught += not bounds.contains(
+                        stored(reference * 1.02 + 0.002, bounds.dtype)
+                    ).all()
+    assert caught >= 0.9 * tried > 0

@@ -1,0 +1,42 @@
+"""Every operator of examples/ compiles to few kernels, stores nothing large, and is right."""
+
+import numpy as np
+import pytest
+from accuracy import assert_accurate
+from workloads import WORKLOADS, as_tuple
+
+FAILING = {
+    **dict.fromkeys(["gemm-1-rows", "gemm-16-rows"], "Tile crashes on few rows"),
+    **dict.fromkeys(["decode-batch-1", "decode-batch-128", "decode-paged"], "heads are not packed"),
+}
+each_workload = pytest.mark.parametrize(
+    "workload",
+    [
+        pytest.param(x, id=n, marks=pytest.mark.xfail(n in FAILING, reason=FAILING.get(n, "")))
+        for n, x in WORKLOADS.items()
+    ],
+)
+
+
+@each_workload
+def test_is_fused(workload):
+    report = workload.compiled.report
+    assert len(report["kernels"]) <= workload.kernels
+    # Partial results may take an eighth of what the intermediate would in f32.
+    assert report["workspace_bytes"] <= workload.large * 4 // 8
+    if workload.has_product:
+        assert any("wgmma.mma_async" in kernel.ptx for kernel in workload.compiled.kernels)
+        assert [x for kernel in report["kernels"] for x in kernel["off_tensor_cores"]] == []
+
+
+@each_workload
+def test_is_right(workload):
+    rng = np.random.default_rng(0)
+    for seed, trial in enumerate(workload.trials):
+        arguments = workload.arguments(rng, trial)
+        results = as_tuple(workload.compiled.simulate(*arguments, seed=seed, sm_count=3))
+        for result, (reference, plain) in zip(results, workload.evaluate(arguments), strict=True):
+            if result.dtype.kind == "i":
+                np.testing.assert_array_equal(result, reference)
+            else:
+                assert_accurate(result, reference, plain)
