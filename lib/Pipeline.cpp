@@ -33,18 +33,31 @@ using namespace mlir;
 
 namespace raddle {
 
-/// Fuse: from a formula to sweeps, contractions and selects.
-static void buildFuseStage(OpPassManager &module) {
-  OpPassManager &pm = module.nest<func::FuncOp>();
-  pm.addPass(fuse::createInlineTensors());
-  pm.addPass(fuse::createSimplify());
-  pm.addPass(fuse::createLiftMasks());
+/// Fuse: from a formula to stages of sweeps, contractions and selects.
+static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
+  auto add = [&](std::unique_ptr<Pass> pass) {
+    pm.addNestedPass<func::FuncOp>(std::move(pass));
+  };
+  auto typical = llvm::to_vector(options.typical);
+  add(fuse::createInlineTensors());
+  add(fuse::createSimplify());
+  add(fuse::createLiftMasks());
+  add(fuse::createSplitGroups());
+  // Before cuts, to show the loops that they would save; and after, since a
+  // nested reduction may then be an outermost one.
+  add(fuse::createAssignIndices());
+  pm.addPass(
+      fuse::createChooseStages({options.target, options.machine, typical}));
+  add(fuse::createAssignIndices());
+  pm.addPass(
+      fuse::createChooseSplits({options.target, options.machine, typical}));
   // Takes scales out of inner products, so that they can leave a maximum too.
-  pm.addPass(fuse::createLowerWholeReductions());
-  pm.addPass(fuse::createFoldScales());
-  pm.addPass(fuse::createFormSweeps());
-  // Last, since a multiply-add hides the structure of an exponent.
-  pm.addPass(fuse::createFormFma());
+  add(fuse::createLowerWholeReductions());
+  add(fuse::createFoldScales());
+  add(fuse::createFormSweeps());
+  // Late, since a multiply-add hides the structure of an exponent.
+  add(fuse::createFormFma());
+  pm.addPass(fuse::createOutlineStages());
 }
 
 /// Tile: from a function to a few alternative kernels.
@@ -92,7 +105,7 @@ static void buildEmitStage(OpPassManager &pm) {
 
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createImportPass({.keepCasts = options.keepCasts}));
-  buildFuseStage(pm);
+  buildFuseStage(pm, options);
   buildTileStage(pm, options);
   buildScheduleStage(pm, options);
   buildSpecializeStage(pm);
@@ -121,8 +134,8 @@ void registerPasses() {
   registerEmitPasses();
   registerPackagePasses();
   registerTransformsPasses();
-  PassPipelineRegistration<>("raddle-fuse", "Run the Fuse stage",
-                             buildFuseStage);
+  PassPipelineRegistration<PipelineOptions>("raddle-fuse", "Run the Fuse stage",
+                                            buildFuseStage);
   PassPipelineRegistration<PipelineOptions>("raddle-tile", "Run the Tile stage",
                                             buildTileStage);
   PassPipelineRegistration<PipelineOptions>(

@@ -2,19 +2,32 @@ raddle_passes(Fuse)
 
 raddle_library(RaddleFuse
   Anchor.cpp
+  AssignIndices.cpp
+  ChooseSplits.cpp
+  ChooseStages.cpp
+  CostModel.cpp
+  Cuts.cpp
   Evaluate.cpp
   FoldScales.cpp
   FormFma.cpp
   FormSweeps.cpp
   Formula.cpp
+  Graph.cpp
   InlineTensors.cpp
   LiftMasks.cpp
   LowerWholeReductions.cpp
   Mask.cpp
+  Moment.cpp
+  OutlineStages.cpp
   Prover.cpp
   ScalarBuilder.cpp
   Separation.cpp
   Simplify.cpp
+  SplitGroups.cpp
+  SplitSweep.cpp
+  Stages.cpp
   SumOfProducts.cpp
   SweepPlan.cpp
-  LINK RaddleAlgDialect)
+  Tie.cpp
+  Trials.cpp
+  LINK RaddleAlgDialect RaddleMachine)

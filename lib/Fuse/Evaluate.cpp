@@ -7,6 +7,7 @@
 #include "Evaluate.h"
 
 #include "Formula.h"
+#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -17,6 +18,9 @@ float Evaluator::get(Value value) {
   if (auto known = numbers.find(value); known != numbers.end())
     return known->second;
   std::optional<float> constant = getReal(value);
+  if (APInt whole;
+      matchPattern(value, m_ConstantInt(&whole)) && whole.isIntN(16))
+    constant = whole.getZExtValue();
   float number = constant ? *constant : compute(value.getDefiningOp());
   return numbers[value] = number;
 }
@@ -49,10 +53,21 @@ float Evaluator::compute(Operation *op) {
         return arith::applyCmpPredicate(compare.getPredicate(), exact(0),
                                         exact(1));
       })
-      .Case([&](arith::XOrIOp) {
-        return op->getResult(0).getType().isInteger(1)
-                   ? static_cast<float>(x(0) != x(1))
-                   : guess(op);
+      .Case([&](arith::CmpIOp compare) {
+        auto whole = [&](unsigned position) {
+          return APInt(64, static_cast<int64_t>(x(position)),
+                       /*isSigned=*/true);
+        };
+        return arith::applyCmpPredicate(compare.getPredicate(), whole(0),
+                                        whole(1));
+      })
+      .Case<arith::AndIOp, arith::OrIOp, arith::XOrIOp>([&](auto logic) {
+        if (!logic.getType().isInteger(1))
+          return guess(op);
+        float holding = x(0) + x(1);
+        return static_cast<float>(isa<arith::AndIOp>(op)  ? holding == 2
+                                  : isa<arith::OrIOp>(op) ? holding >= 1
+                                                          : holding == 1);
       })
       .Case([&](arith::SelectOp) { return x(0) != 0 ? x(1) : x(2); })
       .Default(guess);

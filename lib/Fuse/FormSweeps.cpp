@@ -7,13 +7,16 @@
 // Puts every outermost reduction into an `alg.sweep`, and into the earliest one
 // in which its term can be separated from the reductions still running there.
 // What cannot be separated waits for a later sweep, which computes its terms
-// again. Both outcomes go to the report. Sums are reordered and refactored as
-// over the reals.
+// again. Both outcomes go to the report. The sweeps over an index that has
+// `alg.parts` are split, and become a stage of their own. Sums are reordered
+// and refactored as over the reals.
 //
 //===----------------------------------------------------------------------===//
 
+#include "Prover.h"
 #include "Separation.h"
-#include "SweepPlan.h"
+#include "SplitSweep.h"
+#include "Stages.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "raddle/Fuse/Passes.h"
 #include "llvm/ADT/SetOperations.h"
@@ -45,10 +48,9 @@ public:
 
     ScalarBuilder b(func.front().getTerminator());
     auto sweeps = llvm::map_to_vector(
-        plans, [&](const SweepPlan &plan) { return plan.build(b, free); });
-    for (auto [plan, sweep] : llvm::zip_equal(plans, sweeps))
-      for (auto [accumulator, result] :
-           llvm::zip(plan.accumulators, sweep.getResults()))
+        plans, [&](const SweepPlan &plan) { return build(b, plan); });
+    for (auto [plan, results] : llvm::zip_equal(plans, sweeps))
+      for (auto [accumulator, result] : llvm::zip(plan.accumulators, results))
         accumulator.placeholder.replaceAllUsesWith(result);
     sortTopologically(&func.front());
   }
@@ -56,12 +58,27 @@ public:
 private:
   using Plans = llvm::SmallSetVector<SweepPlan *, 2>;
 
-  /// The sweeps whose results `value` is computed from.
+  SmallVector<Value> build(ScalarBuilder &b, const SweepPlan &plan) {
+    Operation *index = plan.index.getDefiningOp();
+    auto parts = index->getAttrOfType<IntegerAttr>(kPartsAttr);
+    if (!parts)
+      return plan.build(b, free).getResults();
+    // Sweeps of one rank do not wait for each other, so they share a kernel.
+    auto &[part, stage] = splits[{plan.index, plan.rank}];
+    if (!part) {
+      OpBuilder top(index);
+      part = alg::IndexOp::create(top, index->getLoc(), "part", parts);
+      stage = getNewStageNumber(func);
+    }
+    return buildInParts(b, free, plan, part, stage);
+  }
+
+  /// The sweeps of this stage whose results `value` is computed from.
   Plans getSources(Value value) {
     if (auto known = sources.find(value); known != sources.end())
       return known->second;
     Plans all;
-    if (Operation *op = value.getDefiningOp())
+    if (Operation *op = value.getDefiningOp(); op && !isa<alg::TensorOp>(op))
       for (Value operand : op->getOperands())
         all.set_union(getSources(operand));
     return sources[value] = all;
@@ -108,6 +125,8 @@ private:
 
   Value plan(alg::ReduceOp op) {
     ScalarBuilder b(op);
+    if (Value early = planEarly(b, op))
+      return early;
     if (op.getKind() != alg::ReduceKind::Sum || !op.getType().isF32()) {
       unsigned rank = getRank(op);
       reportRecomputation(
@@ -125,12 +144,81 @@ private:
     for (unsigned rank = 0;; ++rank) {
       llvm::Expected<Separation> separation = Separation::derive(
           b, op, free, [&](Value value) { return getRank(value) > rank; });
-      if (separation) {
+      llvm::Error error = separation ? separation->prove(b, op.getValue())
+                                     : separation.takeError();
+      if (!error) {
         reportRecomputation(op, rank, reason);
         return planSum(b, op, rank, *separation);
       }
-      reason = llvm::toString(separation.takeError());
+      reason = llvm::toString(std::move(error));
     }
+  }
+
+  /// Puts a tie or a moment into the last sweep that it waits for; or null.
+  Value planEarly(ScalarBuilder &b, alg::ReduceOp op) {
+    unsigned after = getRank(op);
+    auto isPending = [&](Value value) { return getRank(value) == after; };
+    if (after == 0 || llvm::none_of(getSources(op), [&](SweepPlan *source) {
+          return source->index == op.getIndices().front() &&
+                 source->rank + 1 == after;
+        }))
+      return {};
+    if (std::optional<Tie> tie = Tie::match(op, free, isPending))
+      return llvm::errorToBool(checkTie(b, *tie)) ? Value()
+                                                  : planTie(b, op, *tie);
+    std::optional<Moment> moment = Moment::match(op, free, isPending);
+    if (!moment || llvm::errorToBool(checkMoment(b, *moment, op.getValue())))
+      return {};
+    return planMoment(b, op, after - 1, *moment);
+  }
+
+  Value planTie(ScalarBuilder &b, alg::ReduceOp op, Tie tie) {
+    report(op, "fused", "it starts again whenever a running extreme moves");
+    SweepPlan &plan = *getSources(tie.extreme).front();
+    const SweepPlan::Accumulator extreme = plan.find(tie.extreme);
+    Mask mask = Mask(op.getMask()).without(Mask(tie.condition));
+    mask.add(tie.test(b, extreme.term.value, extreme.after));
+    Value total = accumulate(b, plan, {op.getKind(), {op.getValue(), mask}});
+    SweepPlan::Accumulator &own = plan.find(total);
+    own.repaired = b.select(tie.test(b, extreme.before, extreme.after),
+                            own.before, getIdentity(b, own.kind, op.getType()));
+    return total;
+  }
+
+  Value planMoment(ScalarBuilder &b, alg::ReduceOp op, unsigned rank,
+                   const Moment &moment) {
+    report(op, "fused",
+           "it is taken about a running mean, and shifted with it");
+    Mask mask(op.getMask());
+    SweepPlan &plan = choosePlan(op, rank, mask);
+    auto sum = [&](Value term) {
+      return accumulate(b, plan, {alg::ReduceKind::Sum, {term, mask}});
+    };
+    auto before = [&](Value total) { return plan.find(total).before; };
+    auto after = [&](Value total) { return plan.find(total).after; };
+
+    Value count = sum(b.real(1));
+    Moment::Pair from, to, last;
+    for (unsigned side : {0, 1}) {
+      Value total = sum(moment.terms[side]);
+      from[side] = Moment::locate(b, before(count), before(total));
+      to[side] = Moment::locate(b, after(count), after(total));
+      last[side] = Moment::locate(b, count, total);
+    }
+    Moment::Sums terms = moment.weigh(b, to, moment.terms);
+    Moment::Sums sums = {count,
+                         {sum(terms.residues[0]), sum(terms.residues[1])},
+                         sum(terms.product)};
+    Moment::Sums shifted =
+        moment.shift(b,
+                     {before(count),
+                      {before(sums.residues[0]), before(sums.residues[1])},
+                      before(sums.product)},
+                     from, to);
+    for (unsigned side : {0, 1})
+      plan.find(sums.residues[side]).repaired = shifted.residues[side];
+    plan.find(sums.product).repaired = shifted.product;
+    return b.mul(moment.finish(b, sums, last, moment.centres), moment.scale);
   }
 
   static void reportFusion(alg::ReduceOp op, const Separation &separation) {
@@ -182,11 +270,9 @@ private:
     Value scale = parts[Outside];
     if (separation.defers && separation.anchored.empty())
       std::tie(total, scale) = liftTinyDivisor(b, sum, total);
-    // Scaled by infinity one by one, terms sum to NaN unless all have one sign.
-    // The total cannot tell, so take the answer that never hides a NaN.
-    if (separation.defers)
-      scale = b.make<arith::AddFOp>(scale, b.sub(scale, scale));
     Mask written = Mask(op.getMask()).without(sum.masks[Outside]);
+    if (separation.defers)
+      scale = guardInfinity(b, plan, separation, scale);
     scale = guardScale(b, scale, [&] {
       return written.keepsAny(b, free, plan.index, [&](Value term) {
         return accumulate(b, plan, {alg::ReduceKind::Max, {term, written}});
@@ -196,6 +282,25 @@ private:
     if (!separation.anchored.empty())
       scaledSums[result] = {total, scale};
     return sum.masks[Outside].apply(b, result, b.real(0));
+  }
+
+  /// Scaled by infinity one by one, terms sum to NaN unless all have one sign,
+  /// which the total cannot tell. For plain terms, their extremes do.
+  /// Elsewhere, take the answer that never hides a NaN.
+  Value guardInfinity(ScalarBuilder &b, SweepPlan &plan,
+                      const Separation &separation, Value scale) {
+    Value poisoned = b.add(scale, b.sub(scale, scale));
+    if (separation.sum.operandType ||
+        llvm::any_of(separation.anchored,
+                     [](const auto &part) { return part.anchor->getSlope(); }))
+      return poisoned;
+    Value term = b.mul(separation.sum.multiply(b, Left), b.real(1));
+    auto getExtreme = [&](alg::ReduceKind kind) {
+      return accumulate(b, plan, {kind, {term, separation.sum.masks[Left]}});
+    };
+    Value positive = b.less(b.real(0), getExtreme(alg::ReduceKind::Min));
+    Value negative = b.less(getExtreme(alg::ReduceKind::Max), b.real(0));
+    return b.select(b.make<arith::OrIOp>(positive, negative), scale, poisoned);
   }
 
   /// The reciprocal of a subnormal divisor overflows where the written division
@@ -233,6 +338,9 @@ private:
   alg::FreeIndices free;
   std::deque<SweepPlan> plans;
   DenseMap<Value, Plans> sources;
+  /// For the sweeps of one index and rank: the index of their parts, and the
+  /// number of their stage.
+  DenseMap<std::pair<Value, unsigned>, std::pair<Value, int64_t>> splits;
   DenseMap<Value, std::pair<Value, Value>> scaledSums;
 };
 
@@ -247,6 +355,7 @@ struct FormSweeps : impl::FormSweepsBase<FormSweeps> {
     Planner(func).run();
     // Merging equal ops now would pull parts of a body out of their sweep.
     eraseDeadOps(func);
+    func.walk([](arith::TruncFOp cast) { cast->removeAttr(kKeptCastAttr); });
     addToReport(func, {});
   }
 };

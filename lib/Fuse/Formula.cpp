@@ -6,6 +6,7 @@
 
 #include "Formula.h"
 
+#include "Stages.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/CSE.h"
@@ -16,12 +17,14 @@ using namespace mlir;
 namespace raddle::fuse {
 
 bool needsFusion(func::FuncOp func) {
-  return !func.isExternal() && func.getOps<alg::SweepOp>().empty();
+  return !func.isExternal() && !func->hasAttr(kFusedAttr) &&
+         func.getOps<alg::SweepOp>().empty();
 }
 
 LogicalResult checkReductions(func::FuncOp func) {
   for (auto read : func.getOps<alg::ReadOp>())
-    if (!isa<BlockArgument>(read.getTensor()))
+    if (Operation *tensor = read.getTensor().getDefiningOp();
+        tensor && !tensor->hasAttr(kStageAttr))
       return read.emitError("reads a computed tensor; run -alg-inline-tensors");
   for (auto reduce : func.getOps<alg::ReduceOp>())
     if (reduce.isArg() || reduce.getIndices().size() > 1)
@@ -39,6 +42,15 @@ void cleanUp(func::FuncOp func) {
   IRRewriter rewriter(func.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, func);
+}
+
+SetVector<Value> findInputs(ValueRange values) {
+  SetVector<Value> inputs(llvm::from_range, values);
+  for (size_t next = 0; next < inputs.size(); ++next)
+    if (Operation *op = inputs[next].getDefiningOp();
+        op && !isa<alg::TensorOp>(op))
+      inputs.insert_range(op->getOperands());
+  return inputs;
 }
 
 std::optional<float> getReal(Value value) {
@@ -119,8 +131,35 @@ Value substitute(ScalarBuilder &b, alg::FreeIndices &free, Value value,
   return Substitution(b, free, replacements).apply(value);
 }
 
+static Value replaceIn(ScalarBuilder &b, Value value,
+                       llvm::SmallDenseMap<Value, Value> &done) {
+  if (Value known = done.lookup(value))
+    return known;
+  Operation *op = value.getDefiningOp();
+  if (!op || isa_and_present<alg::AlgDialect>(op->getDialect()))
+    return value;
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value x) { return replaceIn(b, x, done); });
+  Value result =
+      llvm::equal(operands, op->getOperands()) ? value : b.remake(op, operands);
+  return done[value] = result;
+}
+
+Value replace(ScalarBuilder &b, Value value,
+              llvm::SmallDenseMap<Value, Value> replacements) {
+  return replaceIn(b, value, replacements);
+}
+
+Attribute getSizeExpr(Value index) {
+  return index.getDefiningOp<alg::IndexOp>().getSize();
+}
+
 Value getSize(ScalarBuilder &b, Value index) {
-  return b.make<alg::SizeOp>(index.getDefiningOp<alg::IndexOp>().getSize());
+  return b.make<alg::SizeOp>(getSizeExpr(index));
+}
+
+StringRef getName(Value index) {
+  return index.getDefiningOp<alg::IndexOp>().getName();
 }
 
 Value getIdentity(ScalarBuilder &b, alg::ReduceKind kind, Type type) {
@@ -169,16 +208,23 @@ void addToReport(func::FuncOp func, ArrayRef<Attribute> entries) {
   func->setAttr("raddle.report", sections.getDictionary(context));
 }
 
-void report(alg::ReduceOp reduce, StringRef outcome, const Twine &detail) {
-  Builder b(reduce.getContext());
-  auto index = reduce.getIndices().front().getDefiningOp<alg::IndexOp>();
+void report(Operation *op, StringRef outcome, const Twine &detail) {
+  Builder b(op);
+  std::string subject;
+  if (auto reduce = dyn_cast<alg::ReduceOp>(op)) {
+    subject = (stringifyEnum(reduce.getKind()) + " over " +
+               getName(reduce.getIndices().front()))
+                  .str();
+  } else {
+    auto names = llvm::map_range(cast<alg::TensorOp>(op).getAxes(), getName);
+    subject = "tensor [" + llvm::join(names, ", ") + "]";
+  }
   NamedAttrList entry;
-  entry.set("line", b.getStringAttr(describeLine(reduce.getLoc())));
-  entry.set("reduction", b.getStringAttr(stringifyEnum(reduce.getKind()) +
-                                         " over " + index.getName()));
+  entry.set("line", b.getStringAttr(describeLine(op->getLoc())));
+  entry.set("reduction", b.getStringAttr(subject));
   entry.set("outcome", b.getStringAttr(outcome));
   entry.set("detail", b.getStringAttr(detail));
-  addToReport(reduce->getParentOfType<func::FuncOp>(),
+  addToReport(op->getParentOfType<func::FuncOp>(),
               entry.getDictionary(b.getContext()));
 }
 

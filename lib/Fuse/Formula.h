@@ -14,11 +14,14 @@
 
 namespace raddle::fuse {
 
-/// Whether there is anything to fuse: a body, with no sweep in it yet.
+using Predicate = llvm::function_ref<bool(mlir::Value)>;
+
+/// Whether there is anything to fuse: a body that Fuse has not made.
 bool needsFusion(mlir::func::FuncOp func);
 
 /// Fails, with an error, unless the earlier passes have done their part: only
-/// arguments are read, and each reduction folds values along one index.
+/// arguments and stored tensors are read, and each reduction folds values along
+/// one index.
 mlir::LogicalResult checkReductions(mlir::func::FuncOp func);
 
 /// Folds constants and erases dead ops.
@@ -33,6 +36,9 @@ llvm::SmallVector<Op> collect(mlir::func::FuncOp func) {
   return llvm::to_vector(func.getOps<Op>());
 }
 
+/// `values`, and all that they are computed from in their own stage.
+llvm::SetVector<mlir::Value> findInputs(mlir::ValueRange values);
+
 std::optional<float> getReal(mlir::Value value);
 
 /// Finds a scaling by a finite constant other than 0, a negation included.
@@ -44,7 +50,14 @@ mlir::Value
 substitute(ScalarBuilder &b, alg::FreeIndices &free, mlir::Value value,
            const llvm::SmallDenseMap<mlir::Value, mlir::Value> &replacements);
 
+/// `value`, with each key of `replacements` that it is computed from replaced.
+/// Reductions are not entered.
+mlir::Value replace(ScalarBuilder &b, mlir::Value value,
+                    llvm::SmallDenseMap<mlir::Value, mlir::Value> replacements);
+
+mlir::Attribute getSizeExpr(mlir::Value index);
 mlir::Value getSize(ScalarBuilder &b, mlir::Value index);
+llvm::StringRef getName(mlir::Value index);
 
 /// The result of a reduction with no terms.
 mlir::Value getIdentity(ScalarBuilder &b, alg::ReduceKind kind,
@@ -63,8 +76,8 @@ std::string describeLine(mlir::Location loc);
 void addToReport(mlir::func::FuncOp func,
                  llvm::ArrayRef<mlir::Attribute> entries);
 
-/// Adds an entry on `reduce` to the report.
-void report(alg::ReduceOp reduce, llvm::StringRef outcome,
+/// Adds an entry on `op` to the report.
+void report(mlir::Operation *op, llvm::StringRef outcome,
             const llvm::Twine &detail);
 
 } // namespace raddle::fuse

@@ -11,7 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Mask.h"
+#include "Stages.h"
 #include "raddle/Fuse/Passes.h"
 
 using namespace mlir;
@@ -50,44 +50,6 @@ static LogicalResult checkOp(Operation *op, alg::FreeIndices &free) {
   return success();
 }
 
-/// What is left of `value` once it is stored as `element` and read back.
-static Value store(ScalarBuilder &b, Value value, Type element) {
-  if (value.getType() == element)
-    return value;
-  Value spare = b.integer(64 - element.getIntOrFloatBitWidth());
-  value = b.make<arith::ShLIOp>(value, spare);
-  if (element.isUnsignedInteger())
-    return b.make<arith::ShRUIOp>(value, spare);
-  return b.make<arith::ShRSIOp>(value, spare);
-}
-
-static Value inlineRead(alg::ReadOp read, alg::TensorOp tensor,
-                        alg::FreeIndices &free) {
-  ScalarBuilder b(read);
-  llvm::SmallDenseMap<Value, Value> subscripts;
-  Mask inRange;
-  for (auto [axis, subscript] :
-       llvm::zip(tensor.getAxes(), read.getSubscripts())) {
-    if (axis != subscript)
-      subscripts[axis] = subscript;
-    auto index = subscript.getDefiningOp<alg::IndexOp>();
-    if (index &&
-        index.getSize() == axis.getDefiningOp<alg::IndexOp>().getSize())
-      continue;
-    if (!index)
-      inRange.add(b.less(b.integer(-1), subscript));
-    inRange.add(b.less(subscript, getSize(b, axis)));
-  }
-
-  Value value = store(b, substitute(b, free, tensor.getValue(), subscripts),
-                      tensor.getType().getElementType());
-  Type type = value.getType();
-  if (inRange.empty() || type.isF32() || !isa<FloatType>(type))
-    return inRange.apply(b, value, b.zero(type));
-  value = b.make<arith::ExtFOp>(b.getF32Type(), value);
-  return b.make<arith::TruncFOp>(type, inRange.apply(b, value, b.real(0)));
-}
-
 namespace {
 struct InlineTensors : impl::InlineTensorsBase<InlineTensors> {
   void runOnOperation() override {
@@ -105,9 +67,10 @@ struct InlineTensors : impl::InlineTensorsBase<InlineTensors> {
 
     alg::FreeIndices free;
     for (alg::ReadOp read : collect<alg::ReadOp>(func))
-      if (auto tensor = read.getTensor().getDefiningOp<alg::TensorOp>())
-        read.replaceAllUsesWith(inlineRead(read, tensor, free));
-    for (alg::IndexOp index : llvm::reverse(collect<alg::IndexOp>(func)))
+      if (read.getTensor().getDefiningOp<alg::TensorOp>())
+        read.replaceAllUsesWith(inlineRead(read, free));
+    SmallVector<alg::IndexOp> indices = collect<alg::IndexOp>(func);
+    for (alg::IndexOp index : llvm::reverse(indices))
       index->moveBefore(&body, body.begin());
     cleanUp(func);
   }

@@ -6,14 +6,16 @@
 //
 // A factor `select(c, x, 0)` of a sum, and a term `select(c, x, -inf)` of a
 // maximum, remove terms. This pass moves such conditions into the reduction's
-// mask. It then leaves each reduction one index, and replaces a sum that only
-// counts by the count.
+// mask. It then leaves each reduction one index, innermost the one that suits a
+// matrix product. A sum that only counts becomes the count, and a reduction
+// that keeps one position becomes its term there.
 //
 //===----------------------------------------------------------------------===//
 
-#include "Mask.h"
+#include "SumOfProducts.h"
 #include "mlir/IR/Matchers.h"
 #include "raddle/Fuse/Passes.h"
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 
@@ -94,6 +96,60 @@ static Value multiplyByCount(ScalarBuilder &b, alg::FreeIndices &free,
   return b.mul(b.make<arith::SIToFPOp>(term.getType(), count), term);
 }
 
+/// The reduction's one term, if a condition says at which position; or null.
+static Value pickTerm(ScalarBuilder &b, alg::FreeIndices &free,
+                      alg::ReduceKind kind, Value term, Value index,
+                      const Mask &mask) {
+  for (Value part : mask) {
+    auto compare = part.getDefiningOp<arith::CmpIOp>();
+    if (!compare || compare.getPredicate() != arith::CmpIPredicate::eq)
+      continue;
+    Value position = compare.getOperand(compare.getLhs() == index ? 1 : 0);
+    if (!llvm::is_contained(compare->getOperands(), index) ||
+        free.dependsOn(position, index))
+      continue;
+    Value identity = getIdentity(b, kind, term.getType());
+    Value picked =
+        substitute(b, free, mask.without(Mask(part)).apply(b, term, identity),
+                   {{index, position}});
+    // If each row picks a whole matrix, sweeping them keeps the tensor cores.
+    if (countMatrixProducts(picked, free) < countMatrixProducts(term, free) &&
+        !llvm::set_is_subset(free.get(picked), free.get(position)))
+      continue;
+    Mask inRange(b.less(b.integer(-1), position));
+    inRange.add(b.less(position, getSize(b, index)));
+    return inRange.apply(b, picked, identity);
+  }
+  return {};
+}
+
+/// Outermost first. An inner index should run along the memory of as many reads
+/// as it can, and leave the conditions, which skip work, to the outer ones.
+static SmallVector<Value> orderIndices(alg::ReduceOp op, Value term,
+                                       const Mask &mask,
+                                       alg::FreeIndices &free) {
+  SmallVector<Value> indices = op.getIndices();
+  if (indices.size() == 1)
+    return indices;
+  DenseMap<Value, std::tuple<int, int, int>> merits;
+  for (Value index : indices) {
+    auto &[reads, conditions, rows] = merits[index];
+    for (Value input : findInputs(term)) {
+      auto read = input.getDefiningOp<alg::ReadOp>();
+      if (!read || !llvm::is_contained(read.getSubscripts(), index))
+        continue;
+      reads = std::min(reads + 1, 2);
+      rows += read.getSubscripts().back() == index ? 1 : 0;
+    }
+    for (Value part : mask)
+      conditions -= free.dependsOn(part, index) ? 1 : 0;
+  }
+  llvm::stable_sort(indices, [&](Value x, Value y) {
+    return merits.lookup(x) < merits.lookup(y);
+  });
+  return indices;
+}
+
 static Value rewrite(alg::ReduceOp op, alg::FreeIndices &free) {
   ScalarBuilder b(op);
   bool isSum = op.getKind() == alg::ReduceKind::Sum;
@@ -104,17 +160,19 @@ static Value rewrite(alg::ReduceOp op, alg::FreeIndices &free) {
 
   // Each condition goes to the innermost index that it depends on.
   TypeAttr operandType = op.getOperandTypeAttr();
-  for (Value index : llvm::reverse(op.getIndices())) {
+  SmallVector<Value> indices = orderIndices(op, term, mask, free);
+  for (Value index : llvm::reverse(indices)) {
     Mask own = mask;
-    if (index != op.getIndices().front())
+    if (index != indices.front())
       own.remove_if([&](Value part) { return !free.dependsOn(part, index); });
     mask = mask.without(own);
-    Value counted =
-        isSum ? multiplyByCount(b, free, term, index, own) : Value();
-    term = counted ? counted
-                   : b.make<alg::ReduceOp>(op.getKind(), term, index,
-                                           own.build(b), operandType);
-    operandType = {};
+    Value closed = pickTerm(b, free, op.getKind(), term, index, own);
+    if (!closed && isSum)
+      closed = multiplyByCount(b, free, term, index, own);
+    term = closed
+               ? closed
+               : b.make<alg::ReduceOp>(op.getKind(), term, index, own.build(b),
+                                       std::exchange(operandType, {}));
   }
   return term;
 }
@@ -131,6 +189,7 @@ struct LiftMasks : impl::LiftMasksBase<LiftMasks> {
       if (!op.isArg())
         op.replaceAllUsesWith(rewrite(op, free));
     cleanUp(func);
+    keepSharedCasts(func);
   }
 };
 } // namespace

@@ -62,38 +62,54 @@ static std::optional<int64_t> getStep(alg::FreeIndices &free, Value value,
   return step && !inLeft && isa<arith::SubIOp>(op) ? -*step : step;
 }
 
-Value Mask::count(ScalarBuilder &b, alg::FreeIndices &free, Value index) const {
+/// If `condition` bounds `index`, writes it as `excess <= 0`. Returns how the
+/// excess moves with the index, which is 0 for any other condition.
+static std::pair<Value, int64_t> getExcess(ScalarBuilder &b,
+                                           alg::FreeIndices &free,
+                                           Value condition, Value index) {
   using enum arith::CmpIPredicate;
-  Value zero = b.integer(0), one = b.integer(1);
-  Value first = zero, last = b.make<arith::SubIOp>(getSize(b, index), one);
-  Mask invariant;
-  for (Value part : *this) {
-    if (!free.dependsOn(part, index)) {
-      invariant.insert(part);
-      continue;
-    }
-    auto compare = part.getDefiningOp<arith::CmpIOp>();
-    if (!compare ||
-        !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
-      return {};
+  auto compare = condition.getDefiningOp<arith::CmpIOp>();
+  if (!compare ||
+      !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
+    return {};
+  Value low = compare.getLhs(), high = compare.getRhs();
+  if (llvm::is_contained({sgt, sge}, compare.getPredicate()))
+    std::swap(low, high);
+  Value excess = b.make<arith::SubIOp>(low, high);
+  if (llvm::is_contained({slt, sgt}, compare.getPredicate()))
+    excess = b.make<arith::AddIOp>(excess, b.integer(1));
+  return {excess, getStep(free, excess, index).value_or(0)};
+}
 
-    // Write the condition as `excess <= 0`.
-    Value low = compare.getLhs(), high = compare.getRhs();
-    if (llvm::is_contained({sgt, sge}, compare.getPredicate()))
-      std::swap(low, high);
-    Value excess = b.make<arith::SubIOp>(low, high);
-    std::optional<int64_t> step = getStep(free, excess, index);
-    if (!step || *step == 0)
-      return {};
+std::pair<Value, Value> Mask::bound(ScalarBuilder &b, alg::FreeIndices &free,
+                                    Value index) const {
+  Value zero = b.integer(0), first = zero;
+  Value last = b.make<arith::SubIOp>(getSize(b, index), b.integer(1));
+  for (Value part : *this) {
+    auto [excess, step] = getExcess(b, free, part, index);
+    if (step == 0)
+      continue;
     excess = substitute(b, free, excess, {{index, zero}});
-    if (llvm::is_contained({slt, sgt}, compare.getPredicate()))
-      excess = b.make<arith::AddIOp>(excess, one);
-    if (*step > 0)
+    if (step > 0)
       last = b.make<arith::MinSIOp>(last, b.make<arith::SubIOp>(zero, excess));
     else
       first = b.make<arith::MaxSIOp>(first, excess);
   }
-  Value length = b.make<arith::AddIOp>(b.make<arith::SubIOp>(last, first), one);
+  return {first, last};
+}
+
+Value Mask::count(ScalarBuilder &b, alg::FreeIndices &free, Value index) const {
+  Mask invariant;
+  for (Value part : *this) {
+    if (!free.dependsOn(part, index))
+      invariant.insert(part);
+    else if (getExcess(b, free, part, index).second == 0)
+      return {};
+  }
+  auto [first, last] = bound(b, free, index);
+  Value zero = b.integer(0);
+  Value length =
+      b.make<arith::AddIOp>(b.make<arith::SubIOp>(last, first), b.integer(1));
   return invariant.apply(b, b.select(b.less(last, first), zero, length), zero);
 }
 

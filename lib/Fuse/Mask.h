@@ -31,6 +31,10 @@ public:
   mlir::Value apply(ScalarBuilder &b, mlir::Value value,
                     mlir::Value otherwise) const;
 
+  /// The first and last values of `index` that its size and the conditions
+  /// which bound it leave.
+  std::pair<mlir::Value, mlir::Value>
+  bound(ScalarBuilder &b, alg::FreeIndices &free, mlir::Value index) const;
   /// How many values of `index` the mask keeps, without visiting them. Null
   /// unless every condition is a bound on the index, or ignores it.
   mlir::Value count(ScalarBuilder &b, alg::FreeIndices &free,

@@ -6,19 +6,14 @@
 
 #include "Prover.h"
 
-#include "Evaluate.h"
-#include "Formula.h"
-#include "llvm/Support/FormatVariadic.h"
+#include "Trials.h"
+#include "mlir/IR/Matchers.h"
 
 #include <z3++.h>
 
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::fuse;
-
-//===----------------------------------------------------------------------===//
-// Over the reals
-//===----------------------------------------------------------------------===//
 
 /// In Z3's own units of work, so that the answer never depends on the machine.
 static constexpr unsigned kWorkLimit = 2'000'000;
@@ -60,6 +55,42 @@ public:
     Ratio zero = whole(context.real_val(0));
     return x.coefficient.equals(y.coefficient) &&
            x.exponent.value_or(zero).equals(y.exponent.value_or(zero));
+  }
+
+  z3::expr less(Value a, Value b) {
+    Ratio x = getRatio(a);
+    return (x + -getRatio(b)).isNegative();
+  }
+
+  z3::expr getTruth(Value condition) {
+    Operation *op = condition.getDefiningOp();
+    if (APInt fixed; matchPattern(condition, m_ConstantInt(&fixed)))
+      return context.bool_val(fixed.getBoolValue());
+    if (isa_and_present<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op)) {
+      z3::expr a = getTruth(op->getOperand(0)), b = getTruth(op->getOperand(1));
+      return isa<arith::AndIOp>(op)  ? a && b
+             : isa<arith::OrIOp>(op) ? a || b
+                                     : a != b;
+    }
+    // A comparison of reals is known by its answers for -1, 0 and 1 against 0.
+    auto real = dyn_cast_if_present<arith::CmpFOp>(op);
+    auto integer = dyn_cast_if_present<arith::CmpIOp>(op);
+    if (!real &&
+        (!integer || integer.getPredicate() >= arith::CmpIPredicate::ult))
+      return symbol(condition).isNegative();
+    auto answer = [&](int sign) {
+      return context.bool_val(
+          real ? arith::applyCmpPredicate(real.getPredicate(),
+                                          APFloat(static_cast<float>(sign)),
+                                          APFloat(0.F))
+               : arith::applyCmpPredicate(integer.getPredicate(),
+                                          APInt(64, sign, /*isSigned=*/true),
+                                          APInt(64, 0)));
+    };
+    Value a = op->getOperand(0), b = op->getOperand(1);
+    z3::expr below = less(a, b);
+    return z3::ite(below, answer(-1),
+                   z3::ite(less(b, a), answer(1), answer(0)));
   }
 
 private:
@@ -111,7 +142,9 @@ private:
 
     auto real = [&](unsigned n) { return get(op->getOperand(n)); };
     auto ratio = [&](unsigned n) { return getRatio(op->getOperand(n)); };
-    if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    // Over the reals nothing rounds, and no bound guards against overflow.
+    if (isa<arith::ExtFOp, arith::TruncFOp>(op) ||
+        (isa<arith::MaximumFOp>(op) && getReal(op->getOperand(1)) == -kLargest))
       return real(0);
     if (isa<math::Exp2Op>(op))
       return {whole(context.real_val(1)), ratio(0)};
@@ -158,8 +191,8 @@ private:
 
 } // namespace
 
-bool fuse::proveEqual(Value a, Value b, ArrayRef<Value> atoms,
-                      ArrayRef<Value> assumed) {
+static bool prove(ArrayRef<Value> atoms, ArrayRef<Value> assumed,
+                  function_ref<z3::expr(Translator &)> claim) {
   z3::context context;
   context.set_enable_exceptions(false);
   z3::params expand(context);
@@ -168,8 +201,15 @@ bool fuse::proveEqual(Value a, Value b, ArrayRef<Value> atoms,
                        z3::tactic(context, "qfnra-nlsat"))
                           .mk_solver();
   solver.set("rlimit", kWorkLimit);
-  solver.add(!Translator(context, atoms, assumed).equal(a, b));
+  Translator translator(context, atoms, assumed);
+  solver.add(!claim(translator));
   return solver.check() == z3::unsat;
+}
+
+bool fuse::proveEqual(Value a, Value b, ArrayRef<Value> atoms,
+                      ArrayRef<Value> assumed) {
+  return prove(atoms, assumed,
+               [&](Translator &reals) { return reals.equal(a, b); });
 }
 
 /// A repair is a factor, built without x, so it distributes over the sum.
@@ -184,98 +224,78 @@ static llvm::Error proveRepair(ScalarBuilder &b, const Anchor &anchor) {
   return llvm::Error::success();
 }
 
-//===----------------------------------------------------------------------===//
-// In f32
-//===----------------------------------------------------------------------===//
-
-namespace {
-
-/// A sweep with one term in each block, beside the formula as written.
-class Trial {
-public:
-  Trial(ScalarBuilder &b, const Anchor &anchor)
-      : anchor(anchor), x(b.unknown()), oldExtreme(b.unknown()),
-        extreme(b.unknown()), watched(anchor.watch(b, x)),
-        written(anchor.buildExample(b, x, extreme)),
-        identity(*getReal(getIdentity(b, anchor.getKind(), b.getF32Type()))) {
-    Anchor::Position to = anchor.locate(b, extreme);
-    weight = anchor.weigh(b, x, to);
-    repair = anchor.repair(b, anchor.locate(b, oldExtreme), to);
-    scale = b.mul(anchor.restore(b, to), anchor.finishExample(b, extreme));
-  }
-
-  /// Tries every way to go on from `terms`, which left this state.
-  llvm::Error extend(float reached, float sum) {
-    if (llvm::Error error = compare(reached, sum))
-      return error;
-    if (terms.size() == kLongest)
-      return llvm::Error::success();
-    for (std::optional<float> term : kTerms) {
-      Evaluator step(kAnySlope);
-      step.set(x, term.value_or(identity));
-      float next = term ? fold(reached, step.get(watched)) : reached;
-      step.set(oldExtreme, reached);
-      step.set(extreme, next);
-      float added =
-          term || anchor.weighsIdentityAsZero() ? step.get(weight) : 0;
-      terms.push_back(term);
-      if (llvm::Error error = extend(next, sum * step.get(repair) + added))
-        return error;
-      terms.pop_back();
-    }
-    return llvm::Error::success();
-  }
-
-  llvm::Error run() { return extend(identity, 0); }
-
-private:
-  static constexpr size_t kLongest = 3;
-  static constexpr float kAnySlope = 1.5;
-  static constexpr std::optional<float> kTerms[] = {
-      std::nullopt, 0.F,
-      1.F,          -3.F,
-      1.234e12F,    -3e38F,
-      3e38F,        kInfinity,
-      -kInfinity,   std::numeric_limits<float>::quiet_NaN()};
-
-  float fold(float a, float b) const {
-    if (std::isnan(b))
-      return b;
-    return identity < 0 ? std::max(a, b) : std::min(a, b);
-  }
-
-  llvm::Error compare(float reached, float sum) const {
-    float expected = 0, actual = sum;
-    for (std::optional<float> term : terms) {
-      if (!term)
-        continue;
-      Evaluator end(kAnySlope);
-      end.set(x, *term);
-      end.set(extreme, reached);
-      expected += end.get(written);
-      actual = sum * end.get(scale);
-    }
-    if (std::isnan(expected) ? std::isnan(actual)
-                             : std::abs(actual - expected) < 1e-3F)
-      return llvm::Error::success();
-    auto shown = llvm::map_range(terms, [](std::optional<float> term) {
-      return term ? llvm::formatv("{0:e1}", *term).str() : "removed";
-    });
-    return llvm::createStringError(llvm::formatv(
-        "in f32 the repair gives {0} and not {1} for the terms {2}", actual,
-        expected, llvm::join(shown, ", ")));
-  }
-
-  const Anchor &anchor;
-  Value x, oldExtreme, extreme, watched, written, weight, repair, scale;
-  float identity;
-  SmallVector<std::optional<float>> terms;
-};
-
-} // namespace
-
 llvm::Error fuse::checkAnchor(ScalarBuilder &b, const Anchor &anchor) {
   if (llvm::Error error = proveRepair(b, anchor))
     return error;
-  return Trial(b, anchor).run();
+  return tryAnchor(b, anchor);
+}
+
+llvm::Error fuse::checkTie(ScalarBuilder &b, const Tie &tie) {
+  alg::ReduceOp extreme = tie.extreme;
+  auto any = [&] { return b.unknown({}, extreme.getType()); };
+  TieLaw law = {extreme.getKind(), any(), any(), any()};
+  law.atOnce = tie.test(b, law.term, law.to);
+  Value early = tie.test(b, law.term, law.from);
+  law.inSteps = b.make<arith::AndIOp>(early, tie.test(b, law.from, law.to));
+
+  bool holds = prove({}, {}, [&](Translator &reals) {
+    Value low = law.term, high = law.to;
+    if (law.kind == alg::ReduceKind::Min)
+      std::swap(low, high);
+    return reals.less(law.from, low) || reals.less(high, law.from) ||
+           reals.getTruth(law.atOnce) == reals.getTruth(law.inSteps);
+  });
+  if (!holds)
+    return llvm::createStringError(
+        "Z3 did not prove that the condition keeps only ties");
+  return tryTie(law);
+}
+
+llvm::Error fuse::checkMoment(ScalarBuilder &b, const Moment &moment,
+                              Value written) {
+  auto anyPair = [&]() -> Moment::Pair {
+    Value first = b.unknown();
+    return {first, moment.isSquare() ? first : b.unknown()};
+  };
+  auto anySums = [&]() -> Moment::Sums {
+    return {b.unknown(), anyPair(), b.unknown()};
+  };
+  auto list = [](const Moment::Sums &sums) {
+    return std::array{sums.count, sums.residues[0], sums.residues[1],
+                      sums.product};
+  };
+  auto add = [&](const Moment::Sums &p, const Moment::Sums &q) -> Moment::Sums {
+    return {b.add(p.count, q.count),
+            {b.add(p.residues[0], q.residues[0]),
+             b.add(p.residues[1], q.residues[1])},
+            b.add(p.product, q.product)};
+  };
+  Moment::Pair from = anyPair(), to = anyPair();
+  auto shift = [&](const Moment::Sums &sums) {
+    return moment.shift(b, sums, from, to);
+  };
+
+  // The shift moves one term, and distributes over sums. Moved to the written
+  // centres, a term is the written one.
+  Moment::Sums one = moment.weigh(b, from, moment.terms);
+  Moment::Sums p = anySums(), q = anySums();
+  SmallVector<std::tuple<Value, Value>> claims = {
+      {written, b.mul(moment.shift(b, one, from, moment.centres).product,
+                      moment.scale)}};
+  llvm::append_range(
+      claims,
+      llvm::zip(list(shift(one)), list(moment.weigh(b, to, moment.terms))));
+  llvm::append_range(
+      claims, llvm::zip(list(shift(add(p, q))), list(add(shift(p), shift(q)))));
+  Value atoms[] = {moment.terms[0], moment.terms[1], moment.centres[0],
+                   moment.centres[1]};
+  bool holds = prove(atoms, {}, [&](Translator &reals) {
+    z3::expr all = reals.equal(written, written);
+    for (auto [left, right] : claims)
+      all = all && reals.equal(left, right);
+    return all;
+  });
+  if (!holds)
+    return llvm::createStringError("Z3 did not prove the shift of the centres");
+  return tryMoment(b, moment);
 }

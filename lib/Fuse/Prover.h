@@ -4,7 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Both checks read the ops that will be emitted, not a description of them.
+// The checks read the ops that will be emitted, not a description of them.
 // Each leaves some dead ops behind.
 //
 //===----------------------------------------------------------------------===//
@@ -13,6 +13,8 @@
 #define RADDLE_FUSE_PROVER_H
 
 #include "Anchor.h"
+#include "Moment.h"
+#include "Tie.h"
 #include "llvm/Support/Error.h"
 
 namespace raddle::fuse {
@@ -27,8 +29,18 @@ bool proveEqual(mlir::Value a, mlir::Value b,
 /// Proves that the repair moves a sum of weights from any position to any
 /// other. The reals miss what breaks in practice, so it then runs the guarded
 /// steps in f32 on every short sequence of removed, zero, ordinary, huge,
-/// infinite and NaN terms, and compares them with the formula as written.
+/// infinite and NaN terms, as one sweep and as two that are merged, and
+/// compares them with the formula as written.
 llvm::Error checkAnchor(ScalarBuilder &b, const Anchor &anchor);
+
+/// Proves that a term passes the test at a later extreme exactly if it passed
+/// at an earlier one and that one passes too. Then tries the same in f32.
+llvm::Error checkTie(ScalarBuilder &b, const Tie &tie);
+
+/// Proves that the shift moves any sum of terms from any centres to any others,
+/// and in the end gives `written`. Then tries it in f32, as for an anchor.
+llvm::Error checkMoment(ScalarBuilder &b, const Moment &moment,
+                        mlir::Value written);
 
 } // namespace raddle::fuse
 

@@ -52,8 +52,9 @@ Value ScalarBuilder::remake(Operation *op, ValueRange operands) {
   return fold(copy);
 }
 
-Value ScalarBuilder::unknown(ValueRange dependencies) {
-  return UnrealizedConversionCastOp::create(*this, getF32Type(), dependencies)
+Value ScalarBuilder::unknown(ValueRange dependencies, Type type) {
+  return UnrealizedConversionCastOp::create(*this, type ? type : getF32Type(),
+                                            dependencies)
       .getResult(0);
 }
 

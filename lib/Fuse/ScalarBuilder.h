@@ -39,8 +39,9 @@ public:
   }
   /// `op` on other operands.
   Value remake(mlir::Operation *op, mlir::ValueRange operands);
-  /// A new f32 value that stands for something computed later, or for anything.
-  Value unknown(mlir::ValueRange dependencies = {});
+  /// A new value that stands for something computed later, or for anything.
+  /// Without a type, it is an f32.
+  Value unknown(mlir::ValueRange dependencies = {}, mlir::Type type = {});
 
   Value constant(mlir::TypedAttr value);
   Value real(float value) { return constant(getF32FloatAttr(value)); }
@@ -51,6 +52,7 @@ public:
   /// A product, in which null stands for 1.
   Value mul(Value a, Value b);
   Value div(Value a, Value b);
+  Value add(Value a, Value b) { return make<mlir::arith::AddFOp>(a, b); }
   Value sub(Value a, Value b) { return make<mlir::arith::SubFOp>(a, b); }
   Value neg(Value a) { return make<mlir::arith::NegFOp>(a); }
   Value abs(Value a) { return make<mlir::math::AbsFOp>(a); }

@@ -147,8 +147,8 @@ llvm::Error Separation::anchorMagnitudes(ScalarBuilder &b) {
   for (Place side : {Left, Right}) {
     bool hasAnchor = llvm::any_of(
         anchored, [&](const Anchored &part) { return part.side == side; });
-    if (!sum.operandType || !sum.operandType.isF16() ||
-        sum.getExactOperand(side) || (!defers && !hasAnchor))
+    if (!sum.operandType || !sum.operandType.isF16() || sum.isExact(side) ||
+        (!defers && !hasAnchor))
       continue;
     for (Factor &factor : sum.factors) {
       if (factor.place != side)
@@ -224,6 +224,8 @@ std::array<Value, 3> Separation::assemble(ScalarBuilder &b,
 }
 
 llvm::Error Separation::prove(ScalarBuilder &b, Value written) const {
+  if (anchored.empty() && !defers)
+    return llvm::Error::success();
   SmallVector<Value> atoms;
   SmallVector<Outcome> outcomes;
   for (const Factor &factor : sum.factors)
@@ -282,8 +284,6 @@ llvm::Expected<Separation> Separation::derive(ScalarBuilder &b,
     }
   }
   if (llvm::Error error = result.anchorMagnitudes(b))
-    return error;
-  if (llvm::Error error = result.prove(b, op.getValue()))
     return error;
   return result;
 }

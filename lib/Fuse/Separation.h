@@ -24,12 +24,12 @@ inline constexpr llvm::StringLiteral kPendingMask =
 /// range without its pending divisor, are weighed against an anchor instead.
 class Separation {
 public:
-  using Predicate = llvm::function_ref<bool(mlir::Value)>;
-
-  /// Derives the separation and proves it, or says why there is none.
+  /// Derives the separation, or says why there is none.
   static llvm::Expected<Separation> derive(ScalarBuilder &b, alg::ReduceOp op,
                                            alg::FreeIndices &free,
                                            Predicate isPending);
+  /// Checks it against the term as written. What is not proved is not fused.
+  llvm::Error prove(ScalarBuilder &b, mlir::Value written) const;
 
   /// A part of the term that is taken relative to an anchor.
   struct Anchored {
@@ -69,7 +69,6 @@ private:
   llvm::Error anchorExponential(ScalarBuilder &b, const Factor &factor,
                                 Predicate varies, Predicate isPending);
   llvm::Error anchorMagnitudes(ScalarBuilder &b);
-  llvm::Error prove(ScalarBuilder &b, mlir::Value written) const;
 
   /// Conditions of selects that make an exponential 0 where they do not hold.
   llvm::SmallVector<mlir::Value> assumed;

@@ -4,10 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// Afterwards every exponential is `exp2`, no reduction finds a position, and
-// reductions that could share a sweep share an index. Inside a reduction, a
-// division by a constant becomes a product, which may change the last bit,
-// unless the quotient is rounded or compared.
+// Afterwards every exponential is `exp2`, every square is a product, and no
+// reduction finds a position. Inside a reduction, a division by a constant
+// becomes a product, which may change the last bit, unless the quotient is
+// rounded or compared.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,8 +23,8 @@ namespace raddle::fuse {
 #include "raddle/Fuse/Passes.h.inc"
 
 /// The values that some op which `matches` is computed from.
-static DenseSet<Value> findInputs(func::FuncOp func,
-                                  function_ref<bool(Operation *)> matches) {
+static DenseSet<Value> findInputsOf(func::FuncOp func,
+                                    function_ref<bool(Operation *)> matches) {
   DenseSet<Value> inputs;
   for (Operation &op : llvm::reverse(func.front()))
     if (matches(&op) ||
@@ -42,8 +42,8 @@ static bool isDiscontinuous(Operation *op) {
 }
 
 static void multiplyByReciprocals(func::FuncOp func) {
-  DenseSet<Value> reduced = findInputs(func, llvm::IsaPred<alg::ReduceOp>);
-  DenseSet<Value> delicate = findInputs(func, isDiscontinuous);
+  DenseSet<Value> reduced = findInputsOf(func, llvm::IsaPred<alg::ReduceOp>);
+  DenseSet<Value> delicate = findInputsOf(func, isDiscontinuous);
   for (arith::DivFOp div : collect<arith::DivFOp>(func)) {
     std::optional<float> divisor = getReal(div.getRhs());
     if (!divisor || !std::isnormal(1 / *divisor) || !reduced.contains(div) ||
@@ -60,6 +60,13 @@ static void foldReciprocalRoots(func::FuncOp func) {
     if (std::optional<float> x = getReal(root.getOperand()))
       root.replaceAllUsesWith(ScalarBuilder(root).real(
           static_cast<float>(1 / std::sqrt(double{*x}))));
+}
+
+static void multiplySquares(func::FuncOp func) {
+  for (math::PowFOp power : collect<math::PowFOp>(func))
+    if (getReal(power.getRhs()) == 2.F)
+      power.replaceAllUsesWith(
+          ScalarBuilder(power).mul(power.getLhs(), power.getLhs()));
 }
 
 static void useBaseTwo(func::FuncOp func) {
@@ -91,33 +98,6 @@ static void expandPosition(alg::ReduceOp op) {
       b.select(b.less(first, b.integer(INT64_MAX)), first, b.integer(-1)));
 }
 
-/// The name of a bound index means nothing, so reductions that will be swept
-/// take the first index of their size.
-static void shareIndices(func::FuncOp func) {
-  alg::FreeIndices free;
-  alg::IndexSet whole = findWholeIndices(func, free);
-  DenseMap<Attribute, Value> bySize;
-  for (alg::ReduceOp op : collect<alg::ReduceOp>(func)) {
-    if (op.getIndices().size() > 1) {
-      whole.insert_range(op.getIndices());
-      continue;
-    }
-    Value own = op.getIndices().front();
-    if (whole.contains(own))
-      continue;
-    Value shared =
-        bySize.try_emplace(own.getDefiningOp<alg::IndexOp>().getSize(), own)
-            .first->second;
-    if (shared == own)
-      continue;
-    ScalarBuilder b(op);
-    op.replaceAllUsesWith(
-        b.remake(op, llvm::map_to_vector(op->getOperands(), [&](Value x) {
-                   return substitute(b, free, x, {{own, shared}});
-                 })));
-  }
-}
-
 namespace {
 struct Simplify : impl::SimplifyBase<Simplify> {
   void runOnOperation() override {
@@ -128,12 +108,11 @@ struct Simplify : impl::SimplifyBase<Simplify> {
     foldReciprocalRoots(func);
     cleanUp(func);
     multiplyByReciprocals(func);
+    multiplySquares(func);
     useBaseTwo(func);
     for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
       if (op.isArg())
         expandPosition(op);
-    cleanUp(func);
-    shareIndices(func);
     cleanUp(func);
   }
 };

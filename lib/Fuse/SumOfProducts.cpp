@@ -6,6 +6,7 @@
 
 #include "SumOfProducts.h"
 
+#include "mlir/Interfaces/InferIntRangeInterface.h"
 #include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
@@ -14,6 +15,9 @@ using namespace raddle::fuse;
 
 /// Repeated squaring doubles the factors at each level, so stop somewhere.
 static constexpr unsigned kDeepestFactor = 10;
+static constexpr unsigned kDeepestRange = 5;
+/// Up to here, bf16 holds every integer.
+static constexpr int64_t kLargestByte = 256;
 
 static bool is16Bit(Type type) { return type.isF16() || type.isBF16(); }
 
@@ -42,6 +46,46 @@ static bool isOnlyAFactor(Value value, bool multiplied, unsigned depth = 0) {
            isOnlyAFactor(user->getResult(0), multiplied || multiplies,
                          depth + 1);
   });
+}
+
+/// Whether `narrow` is a cast that stands for an `operands` type.
+static bool isCrossable(Value narrow) {
+  auto cast = narrow.getDefiningOp<arith::TruncFOp>();
+  return cast && is16Bit(narrow.getType()) && !cast->hasAttr(kKeptCastAttr) &&
+         narrow.hasOneUse() && isa<arith::ExtFOp>(*narrow.user_begin()) &&
+         isOnlyAFactor(narrow.user_begin()->getResult(0), /*multiplied=*/false);
+}
+
+void fuse::keepSharedCasts(func::FuncOp func) {
+  for (auto widen : func.getOps<arith::ExtFOp>())
+    if (auto cast = widen.getIn().getDefiningOp<arith::TruncFOp>();
+        cast && !isCrossable(cast))
+      cast->setAttr(kKeptCastAttr, UnitAttr::get(func.getContext()));
+}
+
+/// Bounds on an integer, from its type in memory and the last few ops on it.
+static ConstantIntRanges getRange(Value value, unsigned depth = 0) {
+  unsigned width = value.getType().getIntOrFloatBitWidth();
+  ConstantIntRanges range = ConstantIntRanges::maxRange(width);
+  if (auto read = value.getDefiningOp<alg::ReadOp>()) {
+    Type element = read.getTensor().getType().getElementType();
+    unsigned bits = element.getIntOrFloatBitWidth();
+    if (element.isUnsignedInteger())
+      return ConstantIntRanges::fromUnsigned(APInt::getZero(width),
+                                             APInt::getLowBitsSet(width, bits));
+    return ConstantIntRanges::fromSigned(
+        APInt::getSignedMinValue(bits).sext(width),
+        APInt::getSignedMaxValue(bits).sext(width));
+  }
+  auto op = value.getDefiningOp<InferIntRangeInterface>();
+  if (!op || depth == kDeepestRange ||
+      !llvm::all_of(op->getOperandTypes(), llvm::IsaPred<IntegerType>))
+    return range;
+  op.inferResultRanges(
+      llvm::map_to_vector<3>(op->getOperands(),
+                             [&](Value x) { return getRange(x, depth + 1); }),
+      [&](Value, const ConstantIntRanges &found) { range = found; });
+  return range;
 }
 
 /// Adds the types of the 16-bit inputs and casts that `value` is computed from.
@@ -101,9 +145,7 @@ void SumOfProducts::visit(Factor factor, unsigned depth, bool crossCasts) {
       return;
     }
     Value narrow = getNarrow(factor.value);
-    if (crossCasts && !factor.divides && narrow && is16Bit(narrow.getType()) &&
-        narrow.getDefiningOp<arith::TruncFOp>() && narrow.hasOneUse() &&
-        isOnlyAFactor(factor.value, /*multiplied=*/false)) {
+    if (crossCasts && !factor.divides && narrow && isCrossable(narrow)) {
       castTypes.insert(narrow.getType());
       factor.underCast = true;
       return descend(narrow.getDefiningOp()->getOperand(0));
@@ -157,13 +199,27 @@ Value SumOfProducts::getExactOperand(Place side) const {
   return narrow && is16Bit(narrow.getType()) ? narrow : Value();
 }
 
+bool SumOfProducts::isByte(Place side) const {
+  Value lone = getLoneFactor(factors, side);
+  if (!lone)
+    return false;
+  if (Value narrow = getNarrow(lone))
+    return !is16Bit(narrow.getType());
+  auto convert = lone.getDefiningOp<arith::SIToFPOp>();
+  if (!convert)
+    return false;
+  ConstantIntRanges range = getRange(convert.getIn());
+  return range.smin().sge(-kLargestByte) && range.smax().sle(kLargestByte);
+}
+
 bool SumOfProducts::formMatrixProduct() {
   obstacle = {};
-  if (llvm::count_if(factors,
-                     [](const Factor &factor) { return factor.varies; }) < 2) {
-    if (llvm::any_of(factors, [](const Factor &factor) {
-          return factor.varies && addsProducts(factor.value);
-        }))
+  llvm::SmallSetVector<Value, 2> varying;
+  for (const Factor &factor : factors)
+    if (factor.varies)
+      varying.insert(factor.value);
+  if (varying.size() < 2) {
+    if (llvm::any_of(varying, addsProducts))
       obstacle = "its term adds products together; summed apart, each could be "
                  "a matrix product";
     return false;
@@ -225,7 +281,6 @@ bool SumOfProducts::chooseOperandType() {
   }
 
   llvm::SmallSetVector<Type, 2> types = castTypes;
-  bool bothFp8 = true;
   for (Place side : {Left, Right}) {
     if (Value exact = getExactOperand(side))
       types.insert(exact.getType());
@@ -233,10 +288,8 @@ bool SumOfProducts::chooseOperandType() {
     if (lone && lone.getDefiningOp<alg::ReadOp>() && castTypes.empty())
       return decline("a factor is an f32 input, and no `operands` type allows "
                      "rounding it");
-    bothFp8 &= lone && getNarrow(lone) && !getExactOperand(side);
   }
-  // bf16 holds every fp8 value exactly.
-  if (types.empty() && bothFp8)
+  if (types.empty() && isByte(Left) && isByte(Right))
     types.insert(BFloat16Type::get(sum.getContext()));
   if (types.empty()) {
     std::array<llvm::SmallSetVector<Type, 2>, 2> sources;
@@ -245,7 +298,8 @@ bool SumOfProducts::chooseOperandType() {
       if (factor.varies)
         findSourceTypes(factor.value, seen[factor.place],
                         sources[factor.place]);
-    if (sources[Left].empty() || sources[Right].empty())
+    if ((sources[Left].empty() && !isByte(Left)) ||
+        (sources[Right].empty() && !isByte(Right)))
       return decline("its factors do not both come from 16-bit values");
     types = sources[Left];
     types.set_union(sources[Right]);
@@ -266,8 +320,7 @@ void SumOfProducts::placeScales() {
     if (factor.varies || (indices.empty() && !factor.underCast))
       continue;
     for (Place side : {Right, Left})
-      if (!getExactOperand(side) &&
-          llvm::set_is_subset(indices, getIndices(side)))
+      if (!isExact(side) && llvm::set_is_subset(indices, getIndices(side)))
         factor.place = side;
   }
 }
@@ -297,6 +350,18 @@ LogicalResult SumOfProducts::addCondition(Value condition) {
 void SumOfProducts::reportObstacle() const {
   if (!obstacle.empty())
     report(sum, "off tensor cores", obstacle);
+}
+
+bool fuse::isMatrixProduct(alg::ReduceOp op, alg::FreeIndices &free) {
+  return op.getKind() == alg::ReduceKind::Sum && op.getType().isF32() &&
+         SumOfProducts(op, free).operandType;
+}
+
+unsigned fuse::countMatrixProducts(Value value, alg::FreeIndices &free) {
+  return llvm::count_if(findInputs(value), [&](Value input) {
+    auto op = input.getDefiningOp<alg::ReduceOp>();
+    return op && isMatrixProduct(op, free);
+  });
 }
 
 Value fuse::roundTo(ScalarBuilder &b, Value value, Type type) {

@@ -42,6 +42,13 @@ public:
 
   /// The 16-bit value that is all that varies on `side`, or null.
   mlir::Value getExactOperand(Place side) const;
+  /// Whether all that varies on `side` is one value that f16 and bf16 both hold
+  /// exactly, such as an 8-bit input.
+  bool isByte(Place side) const;
+  /// Whether `side` reaches the tensor cores without being rounded.
+  bool isExact(Place side) const {
+    return getExactOperand(side) || isByte(side);
+  }
   /// Adds `condition` to the mask of every place that can hold it. Fails if it
   /// ties the two sides of a matrix product together.
   mlir::LogicalResult addCondition(mlir::Value condition);
@@ -72,6 +79,17 @@ private:
   llvm::SmallSetVector<mlir::Type, 2> castTypes;
   llvm::StringRef obstacle;
 };
+
+bool isMatrixProduct(alg::ReduceOp op, alg::FreeIndices &free);
+/// How many matrix products go into `value`, in its own stage.
+unsigned countMatrixProducts(mlir::Value value, alg::FreeIndices &free);
+
+/// On a cast to 16 bits: it is not only a factor, so it rounds where it stands.
+inline constexpr llvm::StringLiteral kKeptCastAttr = "alg.kept";
+
+/// Marks the casts that are factors and have other uses too. Later passes copy
+/// a value for each loop that needs it, and the copies no longer show that.
+void keepSharedCasts(mlir::func::FuncOp func);
 
 /// An f32 value as an operand of type `type`.
 mlir::Value roundTo(ScalarBuilder &b, mlir::Value value, mlir::Type type);

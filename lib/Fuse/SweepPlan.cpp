@@ -6,6 +6,7 @@
 
 #include "SweepPlan.h"
 
+#include "Stages.h"
 #include "SumOfProducts.h"
 
 using namespace mlir;
@@ -26,7 +27,36 @@ Value SweepPlan::add(ScalarBuilder &b, Accumulator wanted) {
   Value term = b.mul(wanted.term.value, wanted.other.value);
   wanted.placeholder =
       alg::ReduceOp::create(b, wanted.kind, term, index, mask.build(b));
+  wanted.before = b.unknown({wanted.placeholder, index}, term.getType());
+  wanted.after = b.unknown({wanted.placeholder, index}, term.getType());
+  wanted.repaired = wanted.before;
   return accumulators.emplace_back(std::move(wanted)).placeholder;
+}
+
+SweepPlan::Accumulator &SweepPlan::find(Value placeholder) {
+  return *llvm::find_if(accumulators, [&](const Accumulator &accumulator) {
+    return accumulator.placeholder == placeholder;
+  });
+}
+
+Mask SweepPlan::getSharedMask(alg::FreeIndices &free) const {
+  // A condition that needs a reduction would compute it twice, so it stays in
+  // the body.
+  auto needsReduction = [&](Value condition) {
+    return llvm::any_of(findInputs(condition), [&](Value input) {
+      return isa_and_present<alg::ReduceOp, alg::ContractOp>(
+                 input.getDefiningOp()) &&
+             free.dependsOn(input, index);
+    });
+  };
+  Mask shared = accumulators.front().term.mask;
+  shared.remove_if([&](Value part) {
+    return needsReduction(part) ||
+           llvm::any_of(accumulators, [&](const Accumulator &accumulator) {
+             return !accumulator.term.mask.contains(part);
+           });
+  });
+  return shared;
 }
 
 SweepPlan::Weight SweepPlan::add(ScalarBuilder &b,
@@ -63,17 +93,7 @@ public:
       : plan(plan), b(b), free(free) {}
 
   alg::SweepOp build() {
-    // The conditions that all terms share let the tiler skip blocks. One that
-    // needs a reduction would compute it twice, so it stays in the body.
-    shared = plan.accumulators.front().term.mask;
-    shared.remove_if([&](Value part) {
-      DenseSet<Value> seen;
-      return needsReduction(part, seen) ||
-             llvm::any_of(plan.accumulators, [&](const auto &accumulator) {
-               return !accumulator.term.mask.contains(part);
-             });
-    });
-
+    shared = plan.getSharedMask(free);
     SmallVector<Value> inits;
     for (const SweepPlan::Accumulator &accumulator : plan.accumulators)
       inits.push_back(
@@ -89,7 +109,9 @@ public:
     SmallVector<Value> next(inits.size());
     for (auto [state, accumulator] : llvm::enumerate(plan.accumulators)) {
       b.setLoc(accumulator.placeholder.getLoc());
-      next[state] = advance(accumulator, sweep.getStates()[state]);
+      copies[accumulator.before] = sweep.getStates()[state];
+      next[state] = advance(accumulator);
+      copies[accumulator.after] = next[state];
       for (auto [n, weight] : llvm::enumerate(plan.weights)) {
         size_t level = plan.accumulators.size() + n;
         if (getState(weight) == state)
@@ -109,15 +131,6 @@ private:
            plan.accumulators.begin();
   }
 
-  bool needsReduction(Value value, DenseSet<Value> &seen) {
-    if (!free.dependsOn(value, plan.index) || !seen.insert(value).second)
-      return false;
-    Operation *op = value.getDefiningOp();
-    return isa<alg::ReduceOp, alg::ContractOp>(op) ||
-           llvm::any_of(op->getOperands(),
-                        [&](Value x) { return needsReduction(x, seen); });
-  }
-
   /// Whether `value` is 0 beyond the end of the index, since its reads are.
   bool vanishesOutOfRange(Value value) {
     if (auto known = vanishes.find(value); known != vanishes.end())
@@ -125,11 +138,8 @@ private:
     Operation *op = value.getDefiningOp();
     bool result = false;
     if (auto read = dyn_cast_if_present<alg::ReadOp>(op)) {
-      auto tensor = cast<BlockArgument>(read.getTensor());
-      auto shape =
-          op->getParentOfType<func::FuncOp>().getArgAttrOfType<ArrayAttr>(
-              tensor.getArgNumber(), alg::kShapeAttr);
-      Attribute extent = plan.index.getDefiningOp<alg::IndexOp>().getSize();
+      ArrayAttr shape = getShape(read.getTensor());
+      Attribute extent = getSizeExpr(plan.index);
       for (auto [axis, subscript] : llvm::enumerate(read.getSubscripts()))
         result |= shape && subscript == plan.index && shape[axis] == extent;
     } else if (isa_and_present<arith::ExtFOp, arith::TruncFOp, arith::MulFOp,
@@ -174,8 +184,10 @@ private:
   }
 
   Value reduceBlock(const SweepPlan::Accumulator &accumulator) {
-    const auto &[kind, term, other, operandType, weights, placeholder] =
-        accumulator;
+    alg::ReduceKind kind = accumulator.kind;
+    const SweepPlan::Operand &term = accumulator.term,
+                             &other = accumulator.other;
+    Type operandType = accumulator.operandType;
     Value identity = getIdentity(b, kind, term.value.getType());
     bool vanishes = kind == alg::ReduceKind::Sum && term.mask.empty() &&
                     other.mask.empty() && vanishesOutOfRange(term.value) &&
@@ -185,11 +197,16 @@ private:
                  ? inBody(operand.value)
                  : keep(operand.value, operand.mask, identity);
     };
-    Value left = getOperand(term);
     if (!other.value)
-      return b.make<alg::ReduceOp>(kind, left, plan.index);
+      return b.make<alg::ReduceOp>(kind, getOperand(term), plan.index);
 
-    left = roundTo(b, left, operandType);
+    // A plain read is masked in its own type, so that it can stay in memory.
+    Value left = roundTo(b, inBody(term.value), operandType);
+    if (!vanishes && left.getDefiningOp<alg::ReadOp>() &&
+        shared.equals(term.mask))
+      left = b.select(sweep.getKept(), left, b.zero(operandType));
+    else
+      left = roundTo(b, getOperand(term), operandType);
     // The tiler zeroes what no term keeps of an operand that is a plain read.
     Value right = roundTo(b, inBody(other.value), operandType);
     if (!right.getDefiningOp<alg::ReadOp>() || !shared.includes(other.mask))
@@ -197,8 +214,8 @@ private:
     return b.make<alg::ContractOp>(left, right, plan.index);
   }
 
-  Value advance(const SweepPlan::Accumulator &accumulator, Value old) {
-    Value part = reduceBlock(accumulator);
+  Value advance(const SweepPlan::Accumulator &accumulator) {
+    Value part = reduceBlock(accumulator), old = inBody(accumulator.repaired);
     Value repair;
     for (Value weight : accumulator.weights)
       repair = b.mul(repair, repairs.lookup(weight));

@@ -31,6 +31,12 @@ struct SweepPlan {
     /// The weights in the operands, once for each time they occur.
     llvm::SmallVector<mlir::Value, 1> weights;
     mlir::Value placeholder;
+    /// Stand for the state before and after a block. Terms may use the `after`
+    /// of an earlier accumulator.
+    mlir::Value before, after;
+    /// What a block adds its terms to, before the repairs of `weights`. It may
+    /// use this `before`, and both states of earlier accumulators.
+    mlir::Value repaired;
   };
 
   struct Weight {
@@ -46,6 +52,10 @@ struct SweepPlan {
   Weight add(ScalarBuilder &b, std::shared_ptr<Anchor> anchor,
              const Mask &mask);
 
+  Accumulator &find(mlir::Value placeholder);
+
+  /// The conditions that all terms share, by which the tiler skips blocks.
+  Mask getSharedMask(alg::FreeIndices &free) const;
   /// Builds the sweep, with one result for each accumulator and then some.
   alg::SweepOp build(ScalarBuilder &b, alg::FreeIndices &free) const;
 

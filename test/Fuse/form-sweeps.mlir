@@ -120,3 +120,72 @@ func.func @axis_is_not_swept(%a: tensor<8xf32>) -> tensor<8xf32> {
   %out = alg.tensor %gap axes(%j) : f32 -> tensor<8xf32>
   return %out : tensor<8xf32>
 }
+
+// CHECK-LABEL: @tie_starts_again
+// CHECK: ^bb0(%kept: i1, %[[OLD:.*]]: f32, %[[FIRST:.*]]: i64)
+// CHECK: %[[NEW:.*]] = arith.maximumf %[[OLD]]
+// CHECK: arith.cmpf oeq, %{{.*}}, %[[NEW]]
+// CHECK: %[[SAME:.*]] = arith.cmpf oeq, %[[OLD]], %[[NEW]]
+// CHECK: arith.select %[[SAME]], %[[FIRST]], %c9223372036854775807
+// CHECK-NOT: alg.sweep
+func.func @tie_starts_again(%a: tensor<?xf32>) -> i64 {
+  %j = alg.index "j" size "N"
+  %x = alg.read %a[%j] : tensor<?xf32>
+  %max = alg.reduce max %x over(%j) : f32
+  %tie = arith.cmpf oeq, %x, %max : f32
+  %first = alg.reduce min %j over(%j) where %tie : i64
+  return %first : i64
+}
+
+// A term that the maximum leaves out may equal it before it is reached.
+// CHECK-LABEL: @tie_with_other_terms
+// CHECK-COUNT-2: alg.sweep
+func.func @tie_with_other_terms(%a: tensor<?xf32>, %n: i64) -> i64 {
+  %j = alg.index "j" size "N"
+  %late = arith.cmpi sgt, %j, %n : i64
+  %x = alg.read %a[%j] : tensor<?xf32>
+  %max = alg.reduce max %x over(%j) where %late : f32
+  %tie = arith.cmpf oeq, %x, %max : f32
+  %first = alg.reduce min %j over(%j) where %tie : i64
+  return %first : i64
+}
+
+// CHECK-LABEL: @moment_is_shifted
+// CHECK-SAME: taken about a running mean
+// CHECK: alg.sweep
+// CHECK: %[[X:.*]] = alg.read
+// CHECK: %[[GAP:.*]] = arith.subf %[[X]],
+// CHECK: arith.mulf %[[GAP]], %[[GAP]]
+// CHECK-NOT: alg.sweep
+func.func @moment_is_shifted(%a: tensor<?xf32>, %n: f32) -> f32 {
+  %j = alg.index "j" size "N"
+  %x = alg.read %a[%j] : tensor<?xf32>
+  %total = alg.reduce sum %x over(%j) : f32
+  %mean = arith.divf %total, %n : f32
+  %gap = arith.subf %x, %mean : f32
+  %square = arith.mulf %gap, %gap : f32
+  %sum = alg.reduce sum %square over(%j) : f32
+  return %sum : f32
+}
+
+// CHECK-LABEL: @parts_are_merged
+// CHECK: %part = alg.index "part" size 4
+// CHECK: arith.cmpi sge, %j
+// CHECK: arith.cmpi slt, %j
+// CHECK: %[[STATES:.*]]:3 = alg.sweep over(%j) where
+// CHECK: alg.tensor %[[STATES]]#0 axes(%part) {alg.stage = 1
+// CHECK: alg.reduce max %{{.*}} over(%part)
+// CHECK: %[[REPAIR:.*]] = math.exp2
+// CHECK: %[[SUMS:.*]] = alg.tensor %[[STATES]]#1 axes(%part) {alg.stage = 1
+// CHECK: %[[SUM:.*]] = alg.read %[[SUMS]][%part]
+// CHECK: %[[TERM:.*]] = arith.mulf %[[SUM]], %[[REPAIR]]
+// CHECK: alg.reduce sum %[[TERM]] over(%part)
+func.func @parts_are_merged(%a: tensor<?xf32>) -> f32 {
+  %j = alg.index "j" size "N" {alg.parts = 4}
+  %x = alg.read %a[%j] : tensor<?xf32>
+  %max = alg.reduce max %x over(%j) : f32
+  %gap = arith.subf %x, %max : f32
+  %p = math.exp2 %gap : f32
+  %sum = alg.reduce sum %p over(%j) : f32
+  return %sum : f32
+}

@@ -66,3 +66,36 @@ func.func @count() -> i64 {
   %0 = alg.reduce sum %one over(%j) where %late : i64
   return %0 : i64
 }
+
+// CHECK-LABEL: @picked
+// CHECK: %[[X:.*]] = alg.read %arg0[%arg1]
+// CHECK-NOT: alg.reduce
+// CHECK: arith.select %{{.*}}, %[[X]]
+func.func @picked(%a: tensor<8xf32>, %at: i64) -> f32 {
+  %j = alg.index "j" size 4
+  %x = alg.read %a[%j] : tensor<8xf32>
+  %here = arith.cmpi eq, %at, %j : i64
+  %0 = alg.reduce max %x over(%j) where %here : f32
+  return %0 : f32
+}
+
+// Picked, w would depend on the row, and the product would not be a matrix one.
+// CHECK-LABEL: @each_row_picks_a_matrix
+// CHECK: %[[PRODUCT:.*]] = alg.reduce sum %{{.*}} over(%k) : f32
+// CHECK: alg.reduce sum %[[PRODUCT]] over(%e) where
+func.func @each_row_picks_a_matrix(%a: tensor<8x8xf16>, %w: tensor<4x8x8xf16>,
+                                   %which: tensor<8xi32>) -> f32 {
+  %t = alg.index "t" size 8
+  %n = alg.index "n" size 8
+  %k = alg.index "k" size 8
+  %e = alg.index "e" size 4
+  %x16 = alg.read %a[%t, %k] : tensor<8x8xf16>
+  %y16 = alg.read %w[%e, %n, %k] : tensor<4x8x8xf16>
+  %x = arith.extf %x16 : f16 to f32
+  %y = arith.extf %y16 : f16 to f32
+  %term = arith.mulf %x, %y : f32
+  %at = alg.read %which[%t] : tensor<8xi32>
+  %here = arith.cmpi eq, %e, %at : i64
+  %0 = alg.reduce sum %term over(%k, %e) where %here : f32
+  return %0 : f32
+}

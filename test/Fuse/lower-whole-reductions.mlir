@@ -170,7 +170,7 @@ func.func @no_second_side(%a: tensor<8x8xbf16>, %b: tensor<8x8xbf16>, %t: f32) -
   %y16 = alg.read %b[%j, %d] : tensor<8x8xbf16>
   %y = arith.extf %y16 : bf16 to f32
   %gap = arith.subf %x, %y : f32
-  %term = arith.mulf %gap, %gap : f32
+  %term = arith.mulf %gap, %y : f32
   %s = alg.reduce sum %term over(%d) : f32
   %m = alg.reduce max %s over(%j) : f32
   %out = alg.tensor %m axes(%i) : f32 -> tensor<8xf32>

@@ -38,16 +38,10 @@ func.func @position(%a: tensor<4xf32>) -> i64 {
   return %at : i64
 }
 
-// CHECK-LABEL: @indices_of_one_size_are_shared
-// CHECK: alg.reduce max %j over(%j)
-// CHECK: alg.reduce min %j over(%j)
-// CHECK: alg.reduce sum %n over(%n)
-func.func @indices_of_one_size_are_shared() -> (i64, i64, i64) {
-  %j = alg.index "j" size "S"
-  %k = alg.index "k" size "S"
-  %n = alg.index "n" size "T"
-  %0 = alg.reduce max %j over(%j) : i64
-  %1 = alg.reduce min %k over(%k) : i64
-  %2 = alg.reduce sum %n over(%n) : i64
-  return %0, %1, %2 : i64, i64, i64
+// CHECK-LABEL: @square
+// CHECK-NEXT: arith.mulf %arg0, %arg0
+func.func @square(%x: f32) -> f32 {
+  %two = arith.constant 2.0 : f32
+  %0 = math.powf %x, %two : f32
+  return %0 : f32
 }

@@ -1,7 +1,7 @@
 """Runs the IR that the Fuse stage leaves, in f32, as any tiler might.
 
 Sweeps are cut into blocks of random sizes that overhang the end. Blocks with nothing kept are
-run or skipped at random, and extra ones are slipped in.
+run or skipped at random, and extra ones are slipped in. A plan runs its stages in turn.
 """
 
 import functools
@@ -17,11 +17,12 @@ import raddle as rd
 from raddle import _native, dtypes, sizes
 
 
-def fuse(operator, *types, constants=None):
+def fuse(operator, *types, constants=None, typical=None):
     """The operator's IR after the Fuse stage."""
-    tool = _native.tool("raddle-opt")
+    sizes = ",".join(f"{name}={size}" for name, size in (typical or {}).items())
+    command = [_native.tool("raddle-opt"), "--raddle-fuse" + (sizes and f"=typical={sizes}")]
     text = operator.mlir(*types, constants=constants)
-    done = subprocess.run([tool, "--raddle-fuse"], input=text, capture_output=True, text=True)
+    done = subprocess.run(command, input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -60,10 +61,21 @@ def parse(lines):
     return ops
 
 
-def body_of(text):
+def functions_of(text):
+    """The ops of each function, by name. The operator itself comes last."""
     lines = iter(text.splitlines())
-    next(line for line in lines if "func.func" in line)
-    return parse(lines)
+    return {re.search(r"@\w+", line).group(): parse(lines) for line in lines if "func.func" in line}
+
+
+def body_of(text):
+    (ops,) = functions_of(text).values()
+    return ops
+
+
+def stages_of(text):
+    """The ops of each kernel."""
+    *stages, last = functions_of(text).values()
+    return stages or [last]
 
 
 def _fma(a, b, c):
@@ -116,23 +128,18 @@ _CASTS = ("extf", "truncf", "extsi", "extui", "sitofp", "uitofp", "fptosi")
 class Interpreter:
     """Every value is an array with one axis for each index of the function."""
 
-    def __init__(self, text, types, arrays, rng):
-        self.ops = body_of(text)
+    def __init__(self, functions, name, arrays, sizes, rng):
+        self.functions = functions
+        self.ops = functions[name]
+        self.sizes = sizes
         self.rng = rng
-        self.sizes = {
-            name: extent
-            for type_, array in zip(types, arrays, strict=True)
-            if isinstance(type_, rd.TensorType)
-            for name, extent in zip(type_.shape, array.shape, strict=True)
-        }
         indices = [op.results[0] for op in self.ops if op.name == "alg.index"]
         self.axis = {name: axis for axis, name in enumerate(indices)}
         self.values = {
-            f"%arg{n}": array
-            if isinstance(type_, rd.TensorType)
-            else self.scalar(array, type_.numpy)
-            for n, (type_, array) in enumerate(zip(types, arrays, strict=True))
+            f"%arg{n}": array.reshape([1] * len(self.axis)) if array.size == 1 else array
+            for n, array in enumerate(arrays)
         }
+        self.tensors = {f"%arg{n}": array for n, array in enumerate(arrays)}
         self.reads = set()
         self.kept = None
 
@@ -160,9 +167,19 @@ class Interpreter:
                 return operands
             if op.name == "alg.sweep":
                 self.values.update(zip(op.results, self.sweep(op), strict=True))
+            elif op.name == "call":
+                results = self.call(op)
+                self.values.update(zip(op.results, results, strict=True))
+                self.tensors.update(zip(op.results, results, strict=True))
             else:
                 self.values[op.results[0]] = self.compute(op, *operands)
         raise AssertionError("a block has no terminator")
+
+    def call(self, op):
+        name = re.search(r"@\w+", op.text).group()
+        arrays = [self.tensors[operand] for operand in op.operands]
+        callee = Interpreter(self.functions, name, arrays, self.sizes, self.rng)
+        return callee.run(callee.ops)
 
     def compute(self, op, *operands):
         name = op.name.split(".")[1]
@@ -183,13 +200,14 @@ class Interpreter:
         return _ELEMENTWISE[name](*operands)
 
     def alg_index(self, op):
-        return self.along(op.results[0], np.arange(self.size(op.text.split(" size ")[1])))
+        size = op.text.split(" size ")[1].split(" {")[0]
+        return self.along(op.results[0], np.arange(self.size(size)))
 
     def alg_size(self, op):
         return self.scalar(self.size(op.text), np.int64)
 
-    def alg_read(self, op, tensor, *subscripts):
-        assert op.operands[0].startswith("%arg")
+    def alg_read(self, op, _, *subscripts):
+        tensor = self.tensors[op.operands[0]]
         self.reads.add(op.results[0])
         padded = np.zeros([n + 1 for n in tensor.shape], tensor.dtype)
         padded[tuple(slice(n) for n in tensor.shape)] = tensor
@@ -233,7 +251,7 @@ class Interpreter:
         states = [self.values[name] for name in rest]
         start = 0
         while start < whole.size or self.rng.random() < 0.3:
-            length = int(self.rng.choice([1, 2, 3, 8, 16]))
+            length = int(self.rng.choice([1, 2, 3, 8, 16])) * (1 + whole.size // 100)
             beyond = self.rng.random() < 0.15
             block = np.arange(length) + (whole.size if beyond else start)
             start += 0 if beyond else length
@@ -251,6 +269,18 @@ class Interpreter:
 
 def interpret(text, types, arrays, seed=0):
     """The results of fused IR, as a list."""
-    interpreter = Interpreter(text, types, arrays, np.random.default_rng(seed))
+    sizes = {
+        name: extent
+        for type_, array in zip(types, arrays, strict=True)
+        if isinstance(type_, rd.TensorType)
+        for name, extent in zip(type_.shape, array.shape, strict=True)
+    }
+    arrays = [
+        array if isinstance(type_, rd.TensorType) else np.array(array, type_.numpy)
+        for type_, array in zip(types, arrays, strict=True)
+    ]
+    functions = functions_of(text)
+    rng = np.random.default_rng(seed)
+    interpreter = Interpreter(functions, list(functions)[-1], arrays, sizes, rng)
     with np.errstate(all="ignore"):
         return interpreter.run(interpreter.ops)

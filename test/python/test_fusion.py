@@ -299,6 +299,5 @@ def test_a_variance_is_not_expanded():
 
     types = [rd.f32["M", "K"]]
     text = fuse(variance, *types)
-    assert text.count("alg.sweep") == 2
-    assert re.search(r"the subf at \S+test_fusion.py:\d+ mixes each term", text)
+    assert text.count("alg.sweep") == 1
     assert interpret(text, types, [np.arange(80000, 80004, dtype=np.float32)[None]])[0] == 1.25

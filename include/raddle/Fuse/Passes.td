@@ -7,12 +7,20 @@
 #ifndef RADDLE_FUSE_PASSES
 #define RADDLE_FUSE_PASSES
 
-include "mlir/Pass/PassBase.td"
+include "raddle/MachineOptions.td"
 
-class FusePass<string flag> : Pass<flag, "::mlir::func::FuncOp"> {
+class FusePass<string flag, string anchor = "::mlir::func::FuncOp">
+    : Pass<flag, anchor> {
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect",
                            "::raddle::alg::AlgDialect"];
+}
+
+class CostedPass<string flag> : FusePass<flag, "::mlir::ModuleOp"> {
+  let options = !listconcat(MachineOptions, [
+    ListOption<"typical", "typical", "std::string",
+               "Typical run-time sizes and scalars, as NAME=VALUE">
+  ]);
 }
 
 def InlineTensors : FusePass<"alg-inline-tensors"> {
@@ -25,6 +33,22 @@ def Simplify : FusePass<"alg-simplify"> {
 
 def LiftMasks : FusePass<"alg-lift-masks"> {
   let summary = "Turn the selects that remove terms into masks";
+}
+
+def SplitGroups : FusePass<"alg-split-groups"> {
+  let summary = "Split an axis whose groups share an operand of a product";
+}
+
+def AssignIndices : FusePass<"alg-assign-indices"> {
+  let summary = "Give each loop of each stage an index of its own";
+}
+
+def ChooseStages : CostedPass<"alg-choose-stages"> {
+  let summary = "Cut a formula into kernels, where storing a value pays";
+}
+
+def ChooseSplits : CostedPass<"alg-choose-splits"> {
+  let summary = "Mark the sweeps that are worth spreading over more blocks";
 }
 
 def LowerWholeReductions : FusePass<"alg-lower-whole-reductions"> {
@@ -41,6 +65,10 @@ def FormSweeps : FusePass<"alg-form-sweeps"> {
 
 def FormFma : FusePass<"alg-form-fma"> {
   let summary = "Fuse the scale of a matrix product with the term added to it";
+}
+
+def OutlineStages : FusePass<"alg-outline-stages", "::mlir::ModuleOp"> {
+  let summary = "Turn a function of several stages into a plan of calls";
 }
 
 #endif // RADDLE_FUSE_PASSES

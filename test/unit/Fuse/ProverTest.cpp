@@ -65,7 +65,7 @@ Value rightRepair(ScalarBuilder &b, Value from, Value to) {
 class ProverTest : public testing::Test {
 protected:
   Operation *makeFunction() {
-    context.loadDialect<arith::ArithDialect, func::FuncDialect,
+    context.loadDialect<alg::AlgDialect, arith::ArithDialect, func::FuncDialect,
                         math::MathDialect>();
     Location loc = UnknownLoc::get(&context);
     func = func::FuncOp::create(loc, "f", FunctionType::get(&context, {}, {}));
@@ -139,6 +139,31 @@ TEST_F(ProverTest, RejectsAQuotientOfExponentials) {
 TEST_F(ProverTest, RejectsAMissingGuardOnAnEmptyPrefix) {
   std::string reason = check(rightRepair, /*guarded=*/false);
   EXPECT_TRUE(reason.ends_with("for the terms removed")) << reason;
+}
+
+TEST_F(ProverTest, AcceptsOnlyConditionsThatKeepTies) {
+  using enum arith::CmpFPredicate;
+  Value j = alg::IndexOp::create(b, "j", b.getI64IntegerAttr(4));
+  auto largest = alg::ReduceOp::create(b, alg::ReduceKind::Max, x, j);
+  auto check = [&](arith::CmpFPredicate predicate) {
+    return llvm::toString(
+        checkTie(b, {b.make<arith::CmpFOp>(predicate, x, largest), largest}));
+  };
+  EXPECT_EQ(check(OEQ), "");
+  EXPECT_EQ(check(OGE), "");
+  EXPECT_TRUE(check(OLT).starts_with("Z3 did not prove")) << check(OLT);
+  // The same as OEQ over the reals, but every term passes at a NaN.
+  EXPECT_TRUE(check(UEQ).starts_with("in f32")) << check(UEQ);
+}
+
+TEST_F(ProverTest, AcceptsOnlyTheMomentThatWasWritten) {
+  Value r = b.unknown(), dx = b.sub(x, z), dy = b.sub(y, r);
+  auto check = [&](const Moment &moment, Value written) {
+    return llvm::toString(checkMoment(b, moment, written));
+  };
+  EXPECT_EQ(check({{x, x}, {z, z}}, b.mul(dx, dx)), "");
+  EXPECT_EQ(check({{x, y}, {z, r}}, b.mul(dx, dy)), "");
+  EXPECT_TRUE(check({{x, y}, {r, z}}, b.mul(dx, dy)).starts_with("Z3 did not"));
 }
 
 } // namespace

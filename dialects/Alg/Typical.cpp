@@ -1,0 +1,58 @@
+//===- Typical.cpp - The sizes that guide choices -------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Alg/Typical.h"
+
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace raddle::alg;
+
+FailureOr<Typical> Typical::parse(ModuleOp module,
+                                  ArrayRef<std::string> entries) {
+  llvm::StringSet<> known;
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (ArrayAttr arguments = function.getArgAttrsAttr())
+      arguments.walk([&](DictionaryAttr argument) {
+        for (NamedAttribute entry : argument)
+          entry.getValue().walk([&](StringAttr name) { known.insert(name); });
+      });
+
+  Typical typical;
+  Location nowhere = UnknownLoc::get(module.getContext());
+  for (StringRef entry : entries) {
+    auto [name, text] = entry.split('=');
+    double &value = typical.values[name];
+    if (text.getAsDouble(value) || !std::isfinite(value))
+      return emitError(nowhere)
+             << "typical takes NAME=NUMBER, not '" << entry << "'";
+    if (!known.contains(name))
+      return emitError(nowhere) << "typical names '" << name
+                                << "', which is neither a size nor an argument";
+  }
+  return typical;
+}
+
+double Typical::evaluate(Attribute expr) const {
+  constexpr double unstated = 4096;
+  if (auto fixed = dyn_cast<IntegerAttr>(expr))
+    return static_cast<double>(fixed.getInt());
+  if (auto name = dyn_cast<StringAttr>(expr))
+    return values.contains(name) ? values.lookup(name) : unstated;
+  auto parts = cast<ArrayAttr>(expr);
+  double a = evaluate(parts[1]), b = evaluate(parts[2]);
+  double quotient = b == 0 ? 0 : a / b;
+  return llvm::StringSwitch<double>(cast<StringAttr>(parts[0]))
+      .Case("+", a + b)
+      .Case("-", a - b)
+      .Case("*", a * b)
+      .Case("min", std::min(a, b))
+      .Case("max", std::max(a, b))
+      .Case("ceildiv", std::ceil(quotient))
+      .Default(std::floor(quotient));
+}

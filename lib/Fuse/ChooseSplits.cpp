@@ -1,0 +1,72 @@
+//===- ChooseSplits.cpp - Spreads long sweeps over more blocks ------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Where a stage's results give the machine too few blocks, marks one swept
+// index with the number of parts that `alg-form-sweeps` is to split it into.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CostModel.h"
+#include "Stages.h"
+#include "raddle/Fuse/Passes.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_CHOOSESPLITS
+#include "raddle/Fuse/Passes.h.inc"
+
+static void chooseSplit(const Stage &stage, const Graph &graph,
+                        const CostModel &model) {
+  SmallVector<Output> outputs;
+  bool feedsKernel = false;
+  for (alg::TensorOp tensor : stage) {
+    outputs.push_back({&graph.get(tensor.getValue()), tensor.getAxes()});
+    feedsKernel |= !isOnlyCopied(tensor) &&
+                   llvm::any_of(tensor->getUsers(), llvm::IsaPred<alg::ReadOp>);
+  }
+  StageCost cost =
+      model.estimate(outputs, [](const Node &) { return false; }, feedsKernel);
+  if (!cost.split)
+    return;
+  Operation *index = cost.split.getDefiningOp();
+  index->setAttr(kPartsAttr, Builder(index).getI64IntegerAttr(cost.parts));
+
+  const Node &last =
+      *llvm::find_if(llvm::reverse(graph.getNodes()), [&](const Node &node) {
+        return node.bound == cost.split;
+      });
+  report(last.value.getDefiningOp(), "split",
+         llvm::formatv("the results alone give too few blocks, so {0} parts "
+                       "are swept at once and then merged; predicted cycles "
+                       "fall from {1:f0} to {2:f0}",
+                       cost.parts, cost.unsplitCycles, cost.cycles));
+}
+
+namespace {
+struct ChooseSplits : impl::ChooseSplitsBase<ChooseSplits> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<CostModel> model =
+        CostModel::load(getOperation(), target, machineFile, typical);
+    if (failed(model))
+      return signalPassFailure();
+    for (auto func : getOperation().getOps<func::FuncOp>()) {
+      if (!needsFusion(func))
+        continue;
+      if (failed(checkReductions(func)))
+        return signalPassFailure();
+      Graph graph(func);
+      for (const Stage &stage : getStages(func))
+        chooseSplit(stage, graph, *model);
+      eraseDeadOps(func);
+    }
+  }
+};
+} // namespace
+} // namespace raddle::fuse

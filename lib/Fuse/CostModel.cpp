@@ -1,0 +1,440 @@
+//===- CostModel.cpp - Roughly how long a stage takes ---------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "CostModel.h"
+
+#include "Stages.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::fuse;
+
+/// A launch, and the drain of the kernel before it.
+static constexpr double kLaunchCycles = 12000;
+/// The rows of one matrix instruction. A tile has one or two such strips.
+static constexpr double kStrip = 64;
+/// In a tile, the threads that each hold a copy of a value that lacks the row,
+/// for each strip; and those that do so for one that lacks every column.
+static constexpr double kCopiesDown = 32, kCopiesAcross = 4;
+static constexpr double kWarp = 32, kSectorBytes = 32;
+/// How much more than its share of the DRAM's rate a multiprocessor can draw.
+static constexpr double kGreed = 1.5;
+/// What a cycle of a unit that is not the busiest still costs.
+static constexpr double kInterference = 0.1;
+/// The speed-up for which a stage is split, if it is the last or if it is not.
+static constexpr double kSplitGain = 1.25, kInnerSplitGain = 2.5;
+
+static double getBytes(Type type) {
+  return std::max(getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8, 1U);
+}
+
+/// Whether `mask` confines `index` from both sides, or to one position.
+static bool isNarrow(const Node &mask, Value index) {
+  SetVector<const Node *> parts;
+  parts.insert(&mask);
+  unsigned bounds = 0;
+  for (size_t next = 0; next < parts.size(); ++next) {
+    const Node &part = *parts[next];
+    if (part.value.getDefiningOp<arith::AndIOp>())
+      parts.insert_range(part.inputs);
+    else if (auto compare = part.value.getDefiningOp<arith::CmpIOp>();
+             compare && part.has(index) && part.indices.size() > 1)
+      bounds += compare.getPredicate() == arith::CmpIPredicate::eq ? 2 : 1;
+  }
+  return bounds >= 2;
+}
+
+namespace {
+
+struct Tiling {
+  /// Either may be null. Without a row, a block streams along one line.
+  Value row, column;
+  double columns = 1;
+};
+
+/// What a kernel computes, and what it finds in memory.
+struct Kernel {
+  ArrayRef<Output> outputs;
+  /// How many elements it reads in place of a value, or 0 to compute it.
+  function_ref<double(const Node &)> countStored;
+
+  alg::IndexSet getAxes() const {
+    alg::IndexSet axes;
+    for (const Output &output : outputs)
+      axes.insert_range(output.axes);
+    return axes;
+  }
+};
+
+/// The work of one block under one tiling. As in the Tile stage, a value is
+/// computed once in the innermost loop that binds an index of it.
+class BlockCost {
+public:
+  BlockCost(const CostModel &model, const Kernel &kernel, const Tiling &tiling)
+      : model(model), kernel(kernel), tiling(tiling) {
+    Loop &root = loops.emplace_back();
+    root.account = &root;
+    for (Value axis : kernel.getAxes()) {
+      double size = model.getSize(axis);
+      double extent = std::min(size, axis == tiling.row      ? 2 * kStrip
+                                     : axis == tiling.column ? tiling.columns
+                                                             : 1);
+      root.indices[axis] = {extent, axis == tiling.column};
+      count *= std::ceil(size / extent);
+      if (axis == tiling.row)
+        strips = std::ceil(extent / kStrip);
+    }
+    for (const Output &output : kernel.outputs) {
+      visit(*output.node, root, /*isStaged=*/false);
+      move(root, output.axes, output.node->value.getType(),
+           output.axes.empty() ? ValueRange() : ValueRange(output.axes.back()));
+      writtenBytes +=
+          countAll(output.axes) * getBytes(output.node->value.getType());
+    }
+  }
+
+  /// The kernel's time, with the sweeps over `split` cut into `parts`.
+  double getCycles(Value split = {}, double parts = 1) const {
+    const Machine &machine = model.machine;
+    // Blocks that stream are small, and share a multiprocessor.
+    double cycles = tiling.row ? machine.latencies.blockStart : 0;
+    for (const Loop &loop : loops) {
+      double busiest = *llvm::max_element(loop.demand);
+      double all = std::accumulate(loop.demand.begin(), loop.demand.end(), 0.0);
+      double share = 1;
+      if (split && loop.swept == split) {
+        double size = model.getSize(split);
+        share = kLongestTile * std::ceil(size / parts / kLongestTile) / size;
+      }
+      cycles += share * (busiest + kInterference * (all - busiest));
+    }
+    auto units = static_cast<double>(machine.multiprocessors);
+    double blocks = count * parts;
+    cycles *= std::ceil(blocks / units);
+    double drawing = std::min(units, blocks * (tiling.row ? kGreed : 0.5));
+    double memory = (getReadBytes() + writtenBytes * parts) /
+                    (machine.getRate(Unit::Dram) * drawing);
+    return kLaunchCycles + std::max(cycles, memory) +
+           kInterference * std::min(cycles, memory);
+  }
+
+  double getReadBytes() const {
+    auto bytes = llvm::make_second_range(footprints);
+    return std::accumulate(bytes.begin(), bytes.end(), 0.0);
+  }
+
+  double count = 1, writtenBytes = 0;
+
+private:
+  struct Binding {
+    double extent = 1;
+    bool alongColumns = false;
+  };
+
+  struct Loop {
+    Loop *parent = nullptr;
+    llvm::SmallDenseMap<Value, Binding, 8> indices;
+    /// The index of the outermost loop around this one.
+    Value swept;
+    /// How often the block runs the body.
+    double trips = 1;
+    /// The loop whose work overlaps with this one's, and is counted with it.
+    Loop *account = nullptr;
+    std::array<double, numUnits> demand = {};
+    DenseSet<const Node *> computed;
+
+    Binding find(Value index) const {
+      auto found = indices.find(index);
+      if (found != indices.end())
+        return found->second;
+      return parent ? parent->find(index) : Binding();
+    }
+  };
+
+  void charge(Loop &loop, Unit unit, double work) {
+    loop.account->demand[static_cast<unsigned>(unit)] +=
+        loop.trips * work / model.machine.getRate(unit);
+  }
+
+  double countAll(ValueRange indices) const {
+    double elements = 1;
+    for (Value index : indices)
+      elements *= model.getSize(index);
+    return elements;
+  }
+
+  static double countElements(const Loop &loop, ValueRange indices) {
+    double elements = 1;
+    for (Value index : indices)
+      elements *= loop.find(index).extent;
+    return elements;
+  }
+
+  /// The results that threads compute for a value, padding and copies included.
+  double countLanes(const Loop &loop, const Node &node, bool isStaged) const {
+    double elements = countElements(loop, node.indices);
+    if (!tiling.row || isStaged)
+      return std::max(elements, kWarp);
+    bool hasRow = node.has(tiling.row);
+    double across = hasRow ? elements / loop.find(tiling.row).extent : elements;
+    return strips * (hasRow ? kStrip : kCopiesDown) *
+           std::max(across, kCopiesAcross);
+  }
+
+  /// Moves a tile to or from memory, in which `last` give its last subscript.
+  void move(Loop &loop, ValueRange indices, Type type, ValueRange last,
+            double times = 1) {
+    bool isDense = llvm::any_of(
+        last, [&](Value index) { return loop.find(index).extent > 1; });
+    charge(loop, Unit::L2,
+           times * countElements(loop, indices) *
+               (isDense ? getBytes(type) : kSectorBytes));
+  }
+
+  void noteFootprint(const void *tensor, double bytes) {
+    footprints[tensor] = std::max(footprints[tensor], bytes);
+  }
+
+  void visitRead(const Node &node, Value tensor, Loop &home) {
+    move(home, node.indices, tensor.getType(),
+         node.inputs.empty() ? ValueRange()
+                             : ValueRange(node.inputs.back()->indices));
+    // What a gather reaches says more than the size of its table.
+    double elements = countAll(node.indices);
+    bool gathers = llvm::any_of(node.inputs, [](const Node *subscript) {
+      return subscript->value.getDefiningOp<alg::ReadOp>();
+    });
+    if (ArrayAttr shape = getShape(tensor); shape && !gathers) {
+      double all = 1;
+      for (Attribute size : shape)
+        all *= std::max(model.typical.evaluate(size), 1.0);
+      elements = std::min(elements, all);
+    }
+    noteFootprint(tensor.getAsOpaquePointer(),
+                  elements * getBytes(tensor.getType()));
+  }
+
+  void visit(const Node &node, Loop &from, bool isStaged) {
+    Operation *op = node.value.getDefiningOp();
+    if (!op || op->getNumOperands() == 0)
+      return;
+    Loop *home = &from;
+    while (home->parent && llvm::none_of(node.indices, [&](Value index) {
+             return home->indices.contains(index);
+           }))
+      home = home->parent;
+    if (!home->computed.insert(&node).second)
+      return;
+
+    if (double stored = kernel.countStored(node); stored > 0) {
+      Type type = node.value.getType();
+      move(*home, node.indices, type, node.indices, stored);
+      return noteFootprint(&node,
+                           stored * countAll(node.indices) * getBytes(type));
+    }
+    if (node.bound)
+      return visitReduction(node, *home);
+    for (const Node *input : node.inputs)
+      visit(*input, *home, isStaged);
+    if (auto read = dyn_cast<alg::ReadOp>(op))
+      return visitRead(node, read.getTensor(), *home);
+    bool isSlow =
+        isa<arith::DivFOp>(op) || (isa<math::MathDialect>(op->getDialect()) &&
+                                   !isa<math::AbsFOp, math::AbsIOp>(op));
+    charge(*home, isSlow ? Unit::Exponential : Unit::Issue,
+           countLanes(*home, node, isStaged));
+  }
+
+  /// The operand that spans the columns, if this tiling lets the tensor cores
+  /// multiply; otherwise null.
+  const Node *findStagedOperand(const Node &node, ArrayRef<Value> columns) {
+    if (!node.isProduct() || !tiling.row || columns.size() != 1)
+      return nullptr;
+    auto [rows, staged] = node.operands;
+    if (staged->has(tiling.row))
+      std::swap(rows, staged);
+    bool fits = rows->has(tiling.row) && !rows->has(columns.front()) &&
+                !staged->has(tiling.row);
+    return fits ? staged : nullptr;
+  }
+
+  void visitReduction(const Node &node, Loop &home) {
+    auto columns = llvm::filter_to_vector(node.indices, [&](Value index) {
+      return home.find(index).alongColumns;
+    });
+    const Node *staged = findStagedOperand(node, columns);
+    bool isTiled = staged || columns.empty();
+    double size = model.getSize(node.bound);
+    bool isShort = isTiled && size <= kLongestTile;
+
+    // Reductions share a loop if they are in one sweep, or all fit in a tile.
+    const void *owner = home.parent && !isShort ? &node : nullptr;
+    Loop *&loop = nested[{&home, node.bound.getAsOpaquePointer(), owner,
+                          isShort ? 0 : node.pass, isTiled}];
+    auto reduce = node.value.getDefiningOp<alg::ReduceOp>();
+    if (!loop) {
+      loop = &loops.emplace_back();
+      double extent = isTiled ? std::min<double>(size, kLongestTile) : 1;
+      double trips = std::ceil(size / extent);
+      if (!isTiled && reduce.getMask() &&
+          isNarrow(*node.inputs.back(), node.bound))
+        trips = std::min(trips, 2.0);
+      loop->parent = &home;
+      loop->indices[node.bound] = {extent, isTiled};
+      loop->swept = home.parent ? home.swept : node.bound;
+      loop->trips = home.trips * trips;
+      loop->account = isShort && home.parent ? home.account : loop;
+    }
+
+    for (const Node *input : node.inputs)
+      visit(*input, *loop, input == staged);
+    double depth = loop->find(node.bound).extent;
+    double terms = countLanes(home, node, /*isStaged=*/false) * depth;
+    if (staged)
+      charge(*loop, Unit::Tensor, 2 * terms);
+    else
+      charge(*loop, Unit::Issue,
+             isTiled
+                 ? std::max(terms / (tiling.row ? kCopiesAcross : kWarp), kWarp)
+                 : terms);
+  }
+
+  const CostModel &model;
+  const Kernel &kernel;
+  Tiling tiling;
+  double strips = 1;
+  std::deque<Loop> loops;
+  std::map<std::tuple<Loop *, const void *, const void *, unsigned, bool>,
+           Loop *>
+      nested;
+  llvm::MapVector<const void *, double> footprints;
+};
+
+} // namespace
+
+static void forEachTiling(const CostModel &model, const Kernel &kernel,
+                          function_ref<void(const BlockCost &)> use) {
+  SmallVector<Value> axes = llvm::to_vector(kernel.getAxes());
+  axes.push_back(nullptr);
+  for (Value row : axes) {
+    for (Value column : axes) {
+      if (row && row == column)
+        continue;
+      // A block that streams can walk a whole line, and keep what it found.
+      double size = column ? model.getSize(column) : 1;
+      use(BlockCost(model, kernel, {row, column, kLongestTile}));
+      if (size > (row ? kStrip : kLongestTile))
+        use(BlockCost(model, kernel, {row, column, row ? kStrip : size}));
+    }
+  }
+}
+
+static StageCost findBestTiling(const CostModel &model, const Kernel &kernel) {
+  StageCost best = {kInfinity};
+  forEachTiling(model, kernel, [&](const BlockCost &block) {
+    if (double cycles = block.getCycles(); cycles < best.cycles)
+      best = {cycles, {}, 1, cycles};
+  });
+  return best;
+}
+
+/// The reductions that will be swept, by their index.
+static llvm::MapVector<Value, SmallVector<Output>>
+findSweeps(const Kernel &kernel) {
+  alg::IndexSet axes = kernel.getAxes();
+  SetVector<const Node *> reached;
+  for (const Output &output : kernel.outputs)
+    reached.insert(output.node);
+  llvm::MapVector<Value, SmallVector<Output>> sweeps;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    const Node &node = *reached[next];
+    if (kernel.countStored(node) > 0)
+      continue;
+    reached.insert_range(node.inputs);
+    if (node.bound && llvm::all_of(node.indices, [&](Value index) {
+          return axes.contains(index);
+        }))
+      sweeps[node.bound].push_back({&node, node.indices});
+  }
+  return sweeps;
+}
+
+/// The best way to run `sweeps` in parts, and then the rest of `kernel`.
+static StageCost findBestSplit(const CostModel &model, const Kernel &kernel,
+                               Value index, ArrayRef<Output> sweeps) {
+  StageCost best = {kInfinity, index};
+  double most =
+      std::min<double>(kLongestTile, model.getSize(index) / kLongestTile);
+  Kernel first = {sweeps, kernel.countStored};
+  SmallVector<Value> axes = llvm::to_vector(first.getAxes());
+  axes.push_back(index);
+  if (most < 2 || !canStore(axes))
+    return best;
+
+  auto units = static_cast<double>(model.machine.multiprocessors);
+  forEachTiling(model, first, [&](const BlockCost &block) {
+    for (double waves : {1, 2, 4}) {
+      // Partial results stay small beside the inputs.
+      double parts = std::floor(
+          std::min({most, waves * units / block.count,
+                    block.getReadBytes() / (2 * block.writtenBytes)}));
+      if (parts < 2)
+        continue;
+      if (double cycles = block.getCycles(index, parts); cycles < best.cycles)
+        best = {cycles, index, static_cast<int64_t>(parts)};
+    }
+  });
+  if (best.parts < 2)
+    return best;
+
+  auto countStored = [&](const Node &node) {
+    bool isPartial = llvm::any_of(
+        sweeps, [&](const Output &sweep) { return sweep.node == &node; });
+    return isPartial ? static_cast<double>(best.parts)
+                     : kernel.countStored(node);
+  };
+  best.cycles += findBestTiling(model, {kernel.outputs, countStored}).cycles;
+  unsigned passes = 0;
+  for (const Output &sweep : sweeps)
+    passes = std::max(passes, sweep.node->pass);
+  best.cycles += passes * kLaunchCycles;
+  return best;
+}
+
+StageCost CostModel::estimate(ArrayRef<Output> outputs, IsStored isStored,
+                              bool feedsKernel) const {
+  auto countStored = [&](const Node &node) { return isStored(node) ? 1.0 : 0; };
+  Kernel kernel = {outputs, countStored};
+  StageCost best = findBestTiling(*this, kernel);
+  double worthwhile =
+      best.cycles / (feedsKernel ? kInnerSplitGain : kSplitGain);
+  for (auto &[index, sweeps] : findSweeps(kernel)) {
+    StageCost split = findBestSplit(*this, kernel, index, sweeps);
+    if (split.cycles < std::min(worthwhile, best.cycles))
+      std::tie(best.cycles, best.split, best.parts) =
+          std::tie(split.cycles, split.split, split.parts);
+  }
+  return best;
+}
+
+double CostModel::getSize(Value index) const {
+  return std::max(typical.evaluate(getSizeExpr(index)), 1.0);
+}
+
+FailureOr<CostModel> CostModel::load(ModuleOp module, StringRef target,
+                                     StringRef machineFile,
+                                     ArrayRef<std::string> typical) {
+  llvm::Expected<Machine> machine = Machine::load(target, machineFile);
+  if (!machine)
+    return emitError(UnknownLoc::get(module.getContext()),
+                     toString(machine.takeError()));
+  FailureOr<alg::Typical> sizes = alg::Typical::parse(module, typical);
+  if (failed(sizes))
+    return failure();
+  return CostModel{*machine, *sizes};
+}

@@ -1,0 +1,332 @@
+//===- Cuts.cpp - Searches for the values worth storing -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Cuts.h"
+
+#include "Stages.h"
+#include "llvm/ADT/MapVector.h"
+
+using namespace mlir;
+using namespace raddle;
+using namespace raddle::fuse;
+
+/// The time to make a value of a shape that no operand has counts this many
+/// times, so that it is stored only where the alternative is far worse. Its
+/// size may grow faster than the operands', past the typical sizes.
+static constexpr double kLargeWeight = 2.5;
+/// Bounds the search on a very long formula.
+static constexpr unsigned kMostEstimates = 4000;
+
+/// Whether each size in `inner` can be matched with its own one in `outer`.
+static bool fitsWithin(ValueRange inner, ValueRange outer) {
+  auto sizes = llvm::map_to_vector(outer, getSizeExpr);
+  return llvm::all_of(inner, [&](Value index) {
+    Attribute *match = llvm::find(sizes, getSizeExpr(index));
+    return match != sizes.end() && (sizes.erase(match), true);
+  });
+}
+
+static bool hasAll(ValueRange outer, ValueRange inner) {
+  return llvm::all_of(
+      inner, [&](Value index) { return llvm::is_contained(outer, index); });
+}
+
+namespace {
+
+class Search {
+public:
+  Search(func::FuncOp func, const Graph &graph, const CostModel &model)
+      : func(func), graph(graph), model(model),
+        tensors(collect<alg::TensorOp>(func)) {
+    for (alg::TensorOp tensor : tensors)
+      live.insert(&graph.get(tensor.getValue()));
+    for (size_t next = 0; next < live.size(); ++next)
+      live.insert_range(live[next]->inputs);
+    for (const Node *node : live)
+      instances.try_emplace(node->form, node);
+  }
+
+  Kernels run() {
+    Cuts cuts = findComparedValues();
+    std::vector<SmallVector<const Node *>> moves = findMoves();
+    Plan best = makePlan(cuts);
+    while (estimates.size() < kMostEstimates) {
+      Cuts chosen;
+      Plan next = best;
+      for (ArrayRef<const Node *> move : moves) {
+        Cuts more = cuts;
+        for (const Node *node : move)
+          more.try_emplace(node->form, Cut{makeOutput(*node)});
+        if (more.size() == cuts.size() || estimates.size() >= kMostEstimates)
+          continue;
+        if (Plan plan = makePlan(more); plan.score < next.score)
+          std::tie(chosen, next) = std::pair(std::move(more), std::move(plan));
+      }
+      if (chosen.empty())
+        break;
+      for (auto &[form, cut] : llvm::drop_begin(chosen, cuts.size()))
+        std::tie(cut.before, cut.after) = std::pair(best.cycles, next.cycles);
+      cuts = std::move(chosen);
+      best = makePlan(cuts);
+    }
+    return best.kernels;
+  }
+
+private:
+  using Cuts = llvm::MapVector<unsigned, Cut>;
+  using Stage = Kernels::value_type;
+
+  struct Plan {
+    Kernels kernels;
+    double cycles = 0, score = 0;
+  };
+
+  /// Of a form, the value nearest to a result is stored, as it may share a grid
+  /// with that.
+  Output makeOutput(const Node &node) {
+    const Node *nearest = instances.at(node.form);
+    return {nearest, orderAxes(func, nearest->indices)};
+  }
+
+  /// Whether a sum of floats goes into `node`, and differs along `index`.
+  static bool isRounded(const Node &node, Value index) {
+    SetVector<const Node *> reached;
+    reached.insert(&node);
+    for (size_t next = 0; next < reached.size(); ++next) {
+      if (!reached[next]->has(index))
+        continue;
+      auto sum = reached[next]->value.getDefiningOp<alg::ReduceOp>();
+      if (sum && sum.getKind() == alg::ReduceKind::Sum && sum.getType().isF32())
+        return true;
+      reached.insert_range(reached[next]->inputs);
+    }
+    return false;
+  }
+
+  bool staysInSweep(Operation *condition) const {
+    return llvm::all_of(condition->getUsers(), [&](Operation *user) {
+      return isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(user)
+                 ? staysInSweep(user)
+                 : graph.followsExtreme(user) || isOpTriviallyDead(user);
+    });
+  }
+
+  /// Two loops may round one sum differently, and then no term would equal its
+  /// own maximum. So the two sides of such a comparison come from one sweep, or
+  /// from one stored value.
+  Cuts findComparedValues() {
+    Cuts cuts;
+    for (const Node *node : live) {
+      auto compare = node->value.getDefiningOp<arith::CmpFOp>();
+      for (unsigned side = 0; compare && side < 2; ++side) {
+        const Node &extreme = *node->inputs[side];
+        auto reduce = extreme.value.getDefiningOp<alg::ReduceOp>();
+        if (!reduce || reduce.getKind() == alg::ReduceKind::Sum)
+          continue;
+        const Node &term = graph.get(reduce.getValue());
+        if (term.form != node->inputs[1 - side]->form ||
+            !isRounded(term, extreme.bound))
+          continue;
+        if (staysInSweep(compare))
+          unstorable.insert(extreme.form);
+        else if (canStore(term.indices))
+          cuts.try_emplace(term.form, Cut{makeOutput(term), compare});
+      }
+    }
+    return cuts;
+  }
+
+  /// The values that may be worth storing: each alone, and those with the same
+  /// indices together, since one sweep may give them all.
+  std::vector<SmallVector<const Node *>> findMoves() {
+    llvm::MapVector<unsigned, const Node *> forms;
+    std::vector<SmallVector<const Node *>> groups;
+    auto isStorable = [&](const Node &node) {
+      Operation *op = node.value.getDefiningOp();
+      return op && op->getNumOperands() > 0 && !isa<alg::ReadOp>(op) &&
+             !unstorable.contains(node.form) && canStore(node.indices);
+    };
+    for (const Node *user : live) {
+      if (user->bound && isStorable(*user))
+        forms.try_emplace(user->form, user);
+      for (const Node *node : user->inputs) {
+        bool leaves =
+            user->bound || node->indices.size() < user->indices.size();
+        if (!isStorable(*node) || !(llvm::is_contained(user->operands, node) ||
+                                    (node->reduces && leaves)))
+          continue;
+        forms.try_emplace(node->form, node);
+        auto group = llvm::find_if(groups, [&](ArrayRef<const Node *> others) {
+          return hasAll(others.front()->indices, node->indices) &&
+                 hasAll(node->indices, others.front()->indices);
+        });
+        if (group == groups.end())
+          groups.push_back({node});
+        else if (!llvm::is_contained(*group, node))
+          group->push_back(node);
+      }
+    }
+    std::vector<SmallVector<const Node *>> moves;
+    for (const Node *node : llvm::make_second_range(forms))
+      moves.push_back({node});
+    llvm::copy_if(groups, std::back_inserter(moves),
+                  [](const auto &group) { return group.size() > 1; });
+    return moves;
+  }
+
+  bool isLarge(const Output &output) {
+    for (alg::TensorOp tensor : tensors)
+      if (fitsWithin(output.axes, tensor.getAxes()))
+        return false;
+    return llvm::none_of(live, [&](const Node *node) {
+      return node->value.getDefiningOp<alg::ReadOp>() &&
+             fitsWithin(output.axes, node->indices);
+    });
+  }
+
+  /// What a tensor or a cut is known by.
+  unsigned getForm(const Written &written) const {
+    return written.tensor ? graph.get(written.tensor->getResult(0)).form
+                          : written.cut.output.node->form;
+  }
+
+  Written wrap(alg::TensorOp tensor) const {
+    return {tensor, {{&graph.get(tensor.getValue()), tensor.getAxes()}}};
+  }
+
+  /// The tensors and cuts that `stage` reads.
+  SmallVector<Written> findInputs(ArrayRef<Written> stage, const Cuts &cuts) {
+    llvm::MapVector<unsigned, Written> inputs;
+    SetVector<const Node *> reached;
+    for (const Written &own : stage)
+      reached.insert(own.cut.output.node);
+    for (size_t next = 0; next < reached.size(); ++next) {
+      const Node &node = *reached[next];
+      if (cuts.contains(node.form) && !writes(stage, node.form)) {
+        inputs.try_emplace(node.form, Written{{}, cuts.lookup(node.form)});
+        continue;
+      }
+      reached.insert_range(node.inputs);
+      if (auto read = node.value.getDefiningOp<alg::ReadOp>())
+        if (auto tensor = read.getTensor().getDefiningOp<alg::TensorOp>())
+          inputs.try_emplace(getForm(wrap(tensor)), wrap(tensor));
+    }
+    return llvm::to_vector(llvm::make_second_range(inputs));
+  }
+
+  bool writes(ArrayRef<Written> stage, unsigned form) const {
+    return llvm::any_of(
+        stage, [&](const Written &own) { return getForm(own) == form; });
+  }
+
+  double estimate(ArrayRef<Written> stage, const Cuts &cuts) {
+    SmallVector<const void *> key;
+    SmallVector<Output> outputs;
+    bool feedsKernel = false;
+    for (const Written &own : stage) {
+      key.append({own.tensor, own.cut.output.node});
+      outputs.push_back(own.cut.output);
+      feedsKernel |= !own.tensor;
+    }
+    DenseSet<unsigned> stored;
+    for (const Written &input : findInputs(stage, cuts)) {
+      key.append({nullptr, nullptr, input.cut.output.node});
+      stored.insert(getForm(input));
+    }
+    auto [entry, isNew] = estimates.try_emplace(key);
+    auto isStored = [&](const Node &node) {
+      return stored.contains(node.form);
+    };
+    if (isNew)
+      entry->second = model.estimate(outputs, isStored, feedsKernel).cycles;
+    return entry->second;
+  }
+
+  /// Whether one grid can write all of `stage` and `more`.
+  static bool sharesGrid(ArrayRef<Written> stage, const Written &more) {
+    ValueRange axes = more.cut.output.axes;
+    auto getAxes = [](const Written &own) {
+      return ValueRange(own.cut.output.axes);
+    };
+    auto others = llvm::map_range(stage, getAxes);
+    return llvm::all_of(others,
+                        [&](ValueRange x) { return hasAll(axes, x); }) ||
+           llvm::any_of(others, [&](ValueRange x) { return hasAll(x, axes); });
+  }
+
+  /// Adds `written` to the stage that it costs least in, after its inputs.
+  void place(const Written &written, const Cuts &cuts, Kernels &kernels) {
+    auto findStage = [&](const Written &wanted) -> size_t {
+      return llvm::find_if(kernels,
+                           [&](const Stage &stage) {
+                             return writes(stage, getForm(wanted));
+                           }) -
+             kernels.begin();
+    };
+    if (findStage(written) < kernels.size())
+      return;
+    // In a cut's own stage, its users take it before it is stored.
+    size_t first = 0;
+    for (const Written &input : findInputs(written, cuts)) {
+      place(input, cuts, kernels);
+      bool mustRead = input.tensor || input.cut.comparison ||
+                      !hasAll(written.cut.output.axes, input.cut.output.axes);
+      first = std::max(first, findStage(input) + (mustRead ? 1 : 0));
+    }
+
+    Stage *best = nullptr;
+    double alone = estimate(written, cuts), mostSaved = 0;
+    for (Stage &stage : llvm::drop_begin(kernels, first)) {
+      if (!sharesGrid(stage, written))
+        continue;
+      Stage joint = stage;
+      joint.push_back(written);
+      double saved = CostModel::kMargin * (estimate(stage, cuts) + alone) -
+                     estimate(joint, cuts);
+      if (saved > mostSaved)
+        std::tie(best, mostSaved) = std::pair(&stage, saved);
+    }
+    (best ? *best : kernels.emplace_back()).push_back(written);
+  }
+
+  Plan makePlan(const Cuts &cuts) {
+    // Results come last, so that they can all join the last stage.
+    Plan plan;
+    for (alg::TensorOp tensor : tensors)
+      for (const Written &input : findInputs(wrap(tensor), cuts))
+        place(input, cuts, plan.kernels);
+    for (alg::TensorOp tensor : tensors)
+      place(wrap(tensor), cuts, plan.kernels);
+
+    for (const Stage &stage : plan.kernels) {
+      double cycles = estimate(stage, cuts);
+      bool storesLarge = llvm::any_of(stage, [&](const Written &own) {
+        return !own.tensor && isLarge(own.cut.output);
+      });
+      plan.cycles += cycles;
+      plan.score += storesLarge ? kLargeWeight * cycles : cycles;
+    }
+    plan.score *= 1 + (CostModel::kMargin - 1) *
+                          static_cast<double>(plan.kernels.size() - 1);
+    return plan;
+  }
+
+  func::FuncOp func;
+  const Graph &graph;
+  const CostModel &model;
+  SmallVector<alg::TensorOp> tensors;
+  SetVector<const Node *> live;
+  DenseMap<unsigned, const Node *> instances;
+  DenseSet<unsigned> unstorable;
+  std::map<SmallVector<const void *>, double> estimates;
+};
+
+} // namespace
+
+Kernels fuse::chooseKernels(func::FuncOp func, const Graph &graph,
+                            const CostModel &model) {
+  return Search(func, graph, model).run();
+}

@@ -1,0 +1,200 @@
+//===- OutlineStages.cpp - One function for each kernel -------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Moves each stage of a fused function into a private function, and leaves a
+// plan: calls, in an order in which each tensor is written before it is read.
+// A function with one stage stays as it is. Numerics do not change.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Stages.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "raddle/Fuse/Passes.h"
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_OUTLINESTAGES
+#include "raddle/Fuse/Passes.h.inc"
+
+namespace {
+/// What some tensors are computed by, and from.
+struct Slice {
+  explicit Slice(const Stage &stage) {
+    ops.insert_range(stage);
+    for (size_t next = 0; next < ops.size(); ++next) {
+      SetVector<Value> used(llvm::from_range, ops[next]->getOperands());
+      getUsedValuesDefinedAbove(ops[next]->getRegions(), used);
+      for (Value value : used) {
+        Operation *op = value.getDefiningOp();
+        if (op && !isa<alg::TensorOp>(op))
+          ops.insert(op);
+        else
+          inputs.insert(value);
+      }
+    }
+  }
+
+  SetVector<Operation *> ops;
+  SetVector<Value> inputs;
+};
+
+class Outliner {
+public:
+  Outliner(func::FuncOp func, SymbolTable &symbols)
+      : func(func), symbols(symbols), stages(getStages(func)),
+        end(func.front().getTerminator()), b(end) {}
+
+  void run() {
+    auto formula = llvm::to_vector(
+        llvm::make_pointer_range(func.front().without_terminator()));
+    for (const Stage &stage : stages)
+      outline(stage);
+    end->setOperands(results);
+    for (Operation *op : llvm::reverse(formula))
+      op->erase();
+    func->setAttr(kFusedAttr, b.getUnitAttr());
+  }
+
+private:
+  void outline(const Stage &stage) {
+    if (written.contains(stage.front()->getResult(0)))
+      return;
+    Slice slice(stage);
+    SmallVector<Value> inputs;
+    for (Value argument : func.getArguments())
+      if (slice.inputs.contains(argument))
+        inputs.push_back(argument);
+    for (const Stage &other : stages)
+      for (alg::TensorOp tensor : other)
+        if (slice.inputs.contains(tensor)) {
+          outline(other);
+          inputs.push_back(tensor);
+        }
+
+    // A tensor that the plan returns twice is written twice.
+    SmallVector<Value> outputs;
+    for (alg::TensorOp tensor : stage)
+      outputs.append(
+          std::max<size_t>(llvm::count(end->getOperands(), tensor.getResult()),
+                           1),
+          tensor);
+    auto call = func::CallOp::create(b, stage.front()->getLoc(),
+                                     makeFunction(slice, inputs, outputs),
+                                     llvm::map_to_vector(inputs, [&](Value x) {
+                                       return written.lookupOrDefault(x);
+                                     }));
+    for (auto [tensor, result] : llvm::zip_equal(outputs, call.getResults())) {
+      written.map(tensor, result);
+      if (Value *slot = llvm::find(results, tensor); slot != results.end())
+        *slot = result;
+    }
+  }
+
+  DictionaryAttr describe(Value value) {
+    if (auto argument = dyn_cast<BlockArgument>(value)) {
+      DictionaryAttr own = func.getArgAttrDict(argument.getArgNumber());
+      return own ? own : b.getDictionaryAttr({});
+    }
+    NamedAttrList attributes;
+    size_t position =
+        llvm::find(end->getOperands(), value) - end->getOperands().begin();
+    if (position < end->getNumOperands()) {
+      attributes.append(func.getResultAttrDict(position)
+                            ? func.getResultAttrDict(position).getValue()
+                            : ArrayRef<NamedAttribute>());
+      if (!attributes.get(alg::kNameAttr))
+        attributes.set(alg::kNameAttr,
+                       b.getStringAttr(end->getNumOperands() == 1
+                                           ? "out"
+                                           : "out" + std::to_string(position)));
+    } else {
+      size_t number = stored.try_emplace(value, stored.size()).first->second;
+      attributes.set(alg::kNameAttr, b.getStringAttr("stored" + Twine(number)));
+    }
+    if (!attributes.get(alg::kShapeAttr))
+      attributes.set(alg::kShapeAttr, getShape(value));
+    return attributes.getDictionary(b.getContext());
+  }
+
+  func::FuncOp makeFunction(const Slice &slice, ValueRange inputs,
+                            ValueRange outputs) {
+    auto callee = func::FuncOp::create(
+        func.getLoc(), (func.getName() + "_stage" + Twine(count++)).str(),
+        b.getFunctionType(inputs.getTypes(), outputs.getTypes()));
+    callee.setPrivate();
+    callee->setAttr(kFusedAttr, b.getUnitAttr());
+    auto describeAll = [&](ValueRange values) {
+      return llvm::map_to_vector(values, [&](Value x) { return describe(x); });
+    };
+    callee.setAllArgAttrs(describeAll(inputs));
+    callee.setAllResultAttrs(describeAll(outputs));
+    symbols.insert(callee, func->getIterator());
+
+    auto body = OpBuilder::atBlockEnd(callee.addEntryBlock());
+    IRMapping mapping;
+    mapping.map(inputs, callee.getArguments());
+    for (Operation &op : func.front())
+      if (slice.ops.contains(&op))
+        body.clone(op, mapping)->removeAttr(kStageAttr);
+    func::ReturnOp::create(body, end->getLoc(),
+                           llvm::map_to_vector(outputs, [&](Value x) {
+                             return mapping.lookup(x);
+                           }));
+    return callee;
+  }
+
+  func::FuncOp func;
+  SymbolTable &symbols;
+  SmallVector<Stage> stages;
+  Operation *end;
+  OpBuilder b;
+  SmallVector<Value> results = end->getOperands();
+  /// From each tensor to the result of the call that writes it.
+  IRMapping written;
+  DenseMap<Value, size_t> stored;
+  unsigned count = 0;
+};
+} // namespace
+
+/// A stage without a sweep, such as a merge, can give its values straight to
+/// the results that would only copy them.
+static void skipCopies(func::FuncOp func) {
+  bool changed = false;
+  for (const Stage &stage : getStages(func)) {
+    if (!llvm::all_of(stage, isOnlyCopied) ||
+        llvm::any_of(Slice(stage).ops, llvm::IsaPred<alg::SweepOp>))
+      continue;
+    alg::FreeIndices free;
+    for (alg::TensorOp tensor : stage)
+      for (Operation *user : llvm::to_vector(tensor->getUsers()))
+        user->getResult(0).replaceAllUsesWith(
+            inlineRead(cast<alg::ReadOp>(user), free));
+    changed = true;
+  }
+  if (changed)
+    eraseDeadOps(func);
+}
+
+namespace {
+struct OutlineStages : impl::OutlineStagesBase<OutlineStages> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    for (auto func : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+      if (func.isExternal())
+        continue;
+      skipCopies(func);
+      if (getStages(func).size() > 1)
+        Outliner(func, symbols).run();
+      for (auto tensor : func.getOps<alg::TensorOp>())
+        tensor->removeAttr(kStageAttr);
+    }
+  }
+};
+} // namespace
+} // namespace raddle::fuse
