@@ -40,9 +40,6 @@ Scalar multiply(FormulaBuilder &b, const Scalar &x, const Scalar &y);
 std::optional<Scalar> importFloatOp(FormulaBuilder &b, mlir::Operation *op,
                                     llvm::ArrayRef<Scalar> operands);
 
-/// Rewrites the rarer math functions in terms of those that are supported.
-void expandRareFunctions(mlir::Operation *function);
-
 } // namespace raddle::importer
 
 #endif // RADDLE_IMPORT_ARITHMETIC_H

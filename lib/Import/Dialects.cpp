@@ -19,9 +19,8 @@ using namespace mlir;
 namespace raddle {
 namespace {
 
-ParseResult rejectOp(OpAsmParser &parser, OperationState &state) {
-  return parser.emitError(parser.getNameLoc(),
-                          importer::describeUnsupported(state.name));
+ParseResult rejectOp(OpAsmParser &, OperationState &state) {
+  return emitError(state.location, importer::describeUnsupported(state.name));
 }
 
 /// Stands in for a dialect of torch-mlir. Without it, the parser would only say

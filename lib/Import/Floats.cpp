@@ -7,9 +7,7 @@
 #include "Arithmetic.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
@@ -20,13 +18,15 @@ using arith::CmpFPredicate;
 namespace raddle::importer {
 namespace {
 
-/// The functions that a formula lacks, in terms of those it has.
+/// The functions that a formula lacks, in terms of those it has. Upstream's
+/// expansions of them cancel near 0, or need the bits of a float.
 class Functions {
 public:
   explicit Functions(FormulaBuilder &b) : b(b) {}
 
   /// Null if `op` is none of them.
-  Value apply(Operation *op, Value x) {
+  Value apply(Operation *op, ValueRange operands) {
+    Value x = operands.front();
     return llvm::TypeSwitch<Operation *, Value>(op)
         .Case([&](math::IsNaNOp) { return b.isNan(x); })
         .Case([&](math::IsInfOp) {
@@ -51,6 +51,15 @@ public:
           Value half = halfExp(abs(x));
           return add(half, div(b.real(0.25), half));
         })
+        .Case([&](math::AtanOp) { return atan2(x, b.real(1)); })
+        .Case([&](math::Atan2Op) { return atan2(x, operands[1]); })
+        .Case([&](math::AsinOp) { return atan2(x, otherLeg(x)); })
+        .Case([&](math::AcosOp) { return atan2(otherLeg(x), x); })
+        .Case([&](math::ErfcOp) { return erfc(x); })
+        .Case([&](math::AsinhOp) { return signOf(x, asinh(abs(x))); })
+        .Case([&](math::AcoshOp) {
+          return times(asinh(sqrt(times(plus(x, -1), 0.5))), 2);
+        })
         .Case([&](math::AtanhOp) {
           Value up = log1p(x);
           return times(sub(up, log1p(b.make<arith::NegFOp>(x))), 0.5);
@@ -74,6 +83,7 @@ private:
   Value plus(Value x, double y) { return add(x, b.real(y)); }
   Value times(Value x, double y) { return mul(x, b.real(y)); }
   Value abs(Value x) { return b.make<math::AbsFOp>(x); }
+  Value sqrt(Value x) { return b.make<math::SqrtOp>(x); }
   Value signOf(Value x, Value size) {
     return b.make<math::CopySignOp>(size, x);
   }
@@ -122,6 +132,60 @@ private:
                                            1 / 6.0, 1}));
     Value half = halfExp(abs(x));
     return nearZero(x, 1, near, signOf(x, sub(half, div(b.real(0.25), half))));
+  }
+
+  /// For x >= 0. Where the square could overflow, it is log(2x).
+  Value asinh(Value x) {
+    Value square = mul(x, x);
+    Value near = log1p(add(x, div(square, plus(sqrt(plus(square, 1)), 1))));
+    return nearZero(x, 0x1p20, near,
+                    plus(b.make<math::LogOp>(x), std::numbers::ln2));
+  }
+
+  /// sqrt(1 - x * x).
+  Value otherLeg(Value x) {
+    Value less = sub(b.real(1), x);
+    return sqrt(mul(less, plus(x, 1)));
+  }
+
+  /// Where `test` holds, `whole - part`.
+  Value reflect(Value test, double whole, Value part) {
+    return b.make<arith::SelectOp>(test, sub(b.real(whole), part), part);
+  }
+
+  Value atan2(Value y, Value x) {
+    Value rise = abs(y), run = abs(x);
+    Value low = b.make<arith::MinimumFOp>(rise, run);
+    Value high = b.make<arith::MaximumFOp>(rise, run);
+    // Two zeros have a ratio of 0, and two infinities of 1.
+    Value isDiagonal = b.compare(CmpFPredicate::OEQ, low, high);
+    Value diagonal = nearZero(low, 0x1p-149, low, b.real(1));
+    Value t = b.make<arith::SelectOp>(isDiagonal, diagonal, div(low, high));
+    // Halving the angle twice leaves a tangent below 0.2.
+    for (int halvings = 0; halvings < 2; ++halvings)
+      t = div(t, plus(sqrt(plus(mul(t, t), 1)), 1));
+    Value angle =
+        mul(t, series(mul(t, t), {4 / 9.0, -4 / 7.0, 4 / 5.0, -4 / 3.0, 4}));
+    angle = reflect(b.compare(CmpFPredicate::OGT, rise, run),
+                    std::numbers::pi / 2, angle);
+    return signOf(y, reflect(hasSignBit(x), std::numbers::pi, angle));
+  }
+
+  Value hasSignBit(Value x) {
+    Value sign = signOf(x, b.real(1));
+    return b.compare(CmpFPredicate::OLT, sign, b.real(0));
+  }
+
+  /// The series is a least-squares fit of erfc(x) exp(x * x) / t up to x = 10,
+  /// where erfc underflows.
+  Value erfc(Value x) {
+    Value t = div(b.real(2), plus(abs(x), 2));
+    Value scaled =
+        mul(t, series(t, {0.0129303008, -0.126387037, 0.435376322, -0.677372408,
+                          0.426342567, -0.100484728, 0.226106806, 0.238560609,
+                          0.282863194, 0.282064357}));
+    Value tail = mul(scaled, b.make<math::ExpOp>(times(mul(x, x), -1)));
+    return reflect(hasSignBit(x), 2, tail);
   }
 
   FormulaBuilder &b;
@@ -240,29 +304,9 @@ std::optional<Scalar> importFloatOp(FormulaBuilder &b, Operation *op,
         b.get(extend(b, operands[1], op->getOperand(1).getType(), true)));
   if (isa<math::PowFOp, math::FPowIOp>(op))
     return Functions(b).power(values[0], values[1]);
-  if (Value value = Functions(b).apply(op, values[0]))
+  if (Value value = Functions(b).apply(op, values))
     return value;
   return std::nullopt;
-}
-
-void expandRareFunctions(Operation *function) {
-  auto isRare = [](StringRef name) {
-    return llvm::is_contained(
-        {"math.asin", "math.acos", "math.atan", "math.atan2", "math.erfc"},
-        name);
-  };
-  SmallVector<Operation *> ops;
-  function->walk([&](Operation *op) {
-    if (isRare(op->getName().getStringRef()))
-      ops.push_back(op);
-  });
-  RewritePatternSet patterns(function->getContext());
-  populateMathF32ExpansionPatterns(patterns, isRare);
-  populateMathPolynomialApproximationPatterns(patterns, isRare);
-  (void)applyOpPatternsGreedily(
-      ops, std::move(patterns),
-      GreedyRewriteConfig().setStrictness(
-          GreedyRewriteStrictness::ExistingAndNewOps));
 }
 
 } // namespace raddle::importer

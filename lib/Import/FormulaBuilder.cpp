@@ -216,6 +216,9 @@ Scalar FormulaBuilder::select(const Scalar &condition, const Scalar &a,
     if (algebra.isSize(mixed) && algebra.isModerate(mixed))
       return {mixed, a.isBool};
   }
+  if (a.isBool && b.isBool && (a.exact == 0 || a.exact == 1) &&
+      b.exact == 1 - *a.exact)
+    return a.exact == 1 ? condition : negate(condition);
   // A mask is spelled one way, with the filler last.
   if (isFiller(a.value) && !isFiller(b.value))
     return select(negate(condition), b, a);

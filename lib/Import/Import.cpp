@@ -123,9 +123,6 @@ LogicalResult checkType(Type type, Location loc) {
 }
 
 LogicalResult checkSignature(func::FuncOp function) {
-  if (function.getNumResults() == 0)
-    return function.emitError(
-        "the function must return its results as tensors");
   for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
                                             function.getResultTypes())) {
     if (failed(checkType(type, function.getLoc())))
@@ -135,6 +132,9 @@ LogicalResult checkSignature(func::FuncOp function) {
              << type << " cannot be an argument or a result; use f32, f16, "
              << "bf16, fp8, i1, i8, i32, i64 or index";
   }
+  if (function.getNumResults() == 0)
+    return function.emitError(
+        "the function must return its results as tensors");
   return success();
 }
 
@@ -164,7 +164,6 @@ LogicalResult importFunction(func::FuncOp function, bool keepCasts) {
               [](Operation *op) -> WalkResult { return checkOp(op); })
           .wasInterrupted())
     return failure();
-  importer::expandRareFunctions(function);
 
   // Each new attempt has one run-time size fewer.
   using Outcome = importer::Importer::Outcome;

@@ -386,7 +386,7 @@ Scalar Importer::evaluateElementwise(Operation *op,
 
 Scalar Importer::narrow(Scalar x, Type type) {
   // A cast to fp8 is quantisation, which is never an accident of typing.
-  if (!isa<FloatType>(type) || (!keepCasts && getWidth(type) > 8))
+  if (!isa<FloatType>(type) || getWidth(type) > (keepCasts ? 16 : 8))
     return x;
   // Rounding goes inside a mask, so that the mask stays in sight.
   auto select = x.value.getDefiningOp<arith::SelectOp>();

@@ -239,8 +239,8 @@ std::optional<Scalar> importIntegerOp(FormulaBuilder &b, Operation *op,
       isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op))
     return computeLogic(b, op, operands[0], operands[1]);
   Scalar x = extend(b, operands[0], from, !isUnsigned(op));
-  if (isa<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp, arith::IndexCastOp,
-          arith::IndexCastUIOp>(op))
+  if (isa<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp, arith::BitcastOp,
+          arith::IndexCastOp, arith::IndexCastUIOp>(op))
     return getWidth(to) < getWidth(from) ? wrap(b, x, to) : x;
   if (isa<math::AbsIOp>(op))
     return wrap(b, b.make<math::AbsIOp>(b.get(x)), to);

@@ -76,6 +76,24 @@ LogicalResult runPipeline(ModuleOp module, const Flags &flags) {
   return pm.run(module);
 }
 
+/// Leaves `entry` the only public function with a body, so that the others cost
+/// no time and cannot fail. Import inlines those that it calls.
+void dropOtherFunctions(ModuleOp module, StringRef entry) {
+  if (!module.lookupSymbol<func::FuncOp>(entry))
+    return;
+  for (auto function :
+       llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+    if (function.isDeclaration())
+      continue;
+    if (function.getName() == entry)
+      function.setPublic();
+    else if (function.isPublic() && function.symbolKnownUseEmpty(module))
+      function.erase();
+    else
+      function.setPrivate();
+  }
+}
+
 FailureOr<func::FuncOp> pickFunction(ModuleOp module, StringRef entry) {
   SmallVector<func::FuncOp> functions = raddle::assembledFunctions(module);
   if (functions.empty())
@@ -110,7 +128,10 @@ LogicalResult compile(const Flags &flags) {
   SourceMgrDiagnosticHandler diagnostics(sources, &context);
 
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
-  if (!module || failed(runPipeline(*module, flags)))
+  if (!module)
+    return failure();
+  dropOtherFunctions(*module, flags.entry);
+  if (failed(runPipeline(*module, flags)))
     return failure();
   FailureOr<func::FuncOp> function = pickFunction(*module, flags.entry);
   if (failed(function))

@@ -1,0 +1,47 @@
+// RUN: raddle-opt %s --raddle-import | FileCheck %s --check-prefixes=CHECK,WIDE
+// RUN: raddle-opt %s --raddle-import=keep-casts | FileCheck %s --check-prefixes=CHECK,KEEP
+
+// CHECK-LABEL: @intermediate
+// CHECK: arith.mulf
+// WIDE-NEXT: math.exp
+// KEEP-NEXT: arith.truncf {{.*}} to bf16
+// KEEP-NEXT: arith.extf
+// KEEP-NEXT: math.exp
+// CHECK-NEXT: arith.truncf {{.*}} to bf16
+// CHECK-NEXT: alg.tensor
+func.func @intermediate(%x: tensor<4xbf16>) -> tensor<4xbf16> {
+  %square = arith.mulf %x, %x : tensor<4xbf16>
+  %r = math.exp %square : tensor<4xbf16>
+  return %r : tensor<4xbf16>
+}
+
+// CHECK-LABEL: @quantised
+// CHECK: arith.constant 4.480000e+02
+// CHECK: arith.truncf {{.*}} to f8E4M3FN
+func.func @quantised(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %narrow = arith.truncf %x : tensor<4xf32> to tensor<4xf8E4M3FN>
+  %r = arith.extf %narrow : tensor<4xf8E4M3FN> to tensor<4xf32>
+  return %r : tensor<4xf32>
+}
+
+// CHECK-LABEL: @double
+// CHECK-NOT: f64
+// CHECK: arith.constant 1.000000e-01 : f32
+// CHECK-NOT: f64
+func.func @double(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %tenth = arith.constant dense<0.1> : tensor<4xf64>
+  %wide = arith.extf %x : tensor<4xf32> to tensor<4xf64>
+  %sum = arith.addf %wide, %tenth : tensor<4xf64>
+  %r = arith.truncf %sum : tensor<4xf64> to tensor<4xf32>
+  return %r : tensor<4xf32>
+}
+
+// The casts are gone, but they still allow tensor cores.
+// CHECK-LABEL: @factors
+// WIDE-NOT: arith.truncf
+// CHECK: alg.reduce sum {{.*}} operands f16
+func.func @factors(%x: tensor<4x4xf32>) -> tensor<4x4xf32> {
+  %half = arith.truncf %x : tensor<4x4xf32> to tensor<4x4xf16>
+  %r = linalg.matmul ins(%half, %half : tensor<4x4xf16>, tensor<4x4xf16>) outs(%x : tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %r : tensor<4x4xf32>
+}
