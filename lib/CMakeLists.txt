@@ -11,7 +11,7 @@ add_subdirectory(Schedule)
 add_subdirectory(Specialize)
 add_subdirectory(Emit)
 add_subdirectory(Package)
-raddle_library(RaddlePipeline Pipeline.cpp LINK
+raddle_library(RaddlePipeline Pipeline.cpp RetryOnSpill.cpp LINK
   RaddleImport RaddleFuse
   RaddleTile RaddleSchedule RaddleSpecialize RaddleEmit RaddlePackage)
 

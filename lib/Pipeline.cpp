@@ -6,6 +6,8 @@
 
 #include "raddle/Pipeline.h"
 
+#include "RetryOnSpill.h"
+
 #include "Alg/AlgOps.h"
 #include "Pipe/PipeOps.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
@@ -106,13 +108,14 @@ static void buildEmitStage(OpPassManager &pm) {
 void buildPipeline(OpPassManager &pm, const PipelineOptions &options) {
   pm.addPass(createImportPass({.keepCasts = options.keepCasts}));
   buildFuseStage(pm, options);
-  buildTileStage(pm, options);
-  buildScheduleStage(pm, options);
-  buildSpecializeStage(pm);
-  buildEmitStage(pm);
-
+  OpPassManager backEnd(ModuleOp::getOperationName());
+  buildTileStage(backEnd, options);
+  buildScheduleStage(backEnd, options);
+  buildSpecializeStage(backEnd);
+  buildEmitStage(backEnd);
   // Package: a gpu.binary for each kernel, and functions that launch them.
-  pm.addPass(createAssemblePass({.ptxas = options.ptxas}));
+  backEnd.addPass(createAssemblePass({.ptxas = options.ptxas}));
+  pm.addPass(createRetryOnSpillPass(backEnd, options.anySchedule < 0 ? 2 : 0));
   pm.addPass(createCallRuntimePass({.device = options.device}));
 }
 

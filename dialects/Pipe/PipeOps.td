@@ -131,7 +131,8 @@ def Pipe_RetireOp : Pipe_Op<"retire", [AttrSizedOperandSegments,
   let summary = "Waits for all of the role's products but the newest few";
   let description = [{
     Passing `products` through keeps their uses below the wait. `factors` are
-    registers that the products read, and stay untouched up to it.
+    registers that the products read, and stay untouched up to it. With `after_work`,
+    the arithmetic before the wait is meant to run under the products.
 
     ```mlir
     %done = pipe.retire leaving 1 products(%s : !acc)
@@ -139,7 +140,7 @@ def Pipe_RetireOp : Pipe_Op<"retire", [AttrSizedOperandSegments,
   }];
   let arguments = (ins ConfinedAttr<Tile_Int, [IntNonNegative]>:$leaving,
                        Variadic<Tile_Registers>:$products,
-                       Variadic<Tile_Registers>:$factors);
+                       Variadic<Tile_Registers>:$factors, UnitAttr:$after_work);
   let results = (outs Variadic<Tile_Registers>:$results);
   let assemblyFormat = [{
     `leaving` $leaving (`products` `(` $products^ `:` type($products) `)`)?

@@ -35,7 +35,8 @@ def Tile_KernelOp : Tile_Op<"kernel",
     Until scheduling, a function may have several kernels. They are alternatives,
     best first: one is predicted to take `cycles`, in which a multiprocessor
     makes `trips` trips at an `interval` that the scheduler may fail to reach.
-    Scheduling keeps one, and gives each role's `registers`.
+    Scheduling keeps one, and gives each role's `registers`, of which it leaves
+    `spare_registers` more unused than the machine model asks.
 
     ```mlir
     tile.kernel @scale_0 for @scale blocks ["ceildiv", "M", 64] { ... }
@@ -44,6 +45,7 @@ def Tile_KernelOp : Tile_Op<"kernel",
   let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$function,
                        AnyAttr:$blocks, UnitAttr:$fallback,
                        DefaultValuedAttr<Tile_Int, "4">:$warps,
+                       DefaultValuedAttr<Tile_Int, "0">:$spare_registers,
                        OptionalAttr<ArrayAttr>:$requirements,
                        OptionalAttr<F64Attr>:$cycles,
                        OptionalAttr<F64Attr>:$trips,

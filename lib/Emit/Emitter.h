@@ -140,6 +140,8 @@ private:
   llvm::DenseMap<int64_t, int64_t> stagingBuffers, caches;
   /// Where warps leave a word for each other.
   std::optional<int64_t> exchange;
+  /// A barrier on which nothing arrives, so that a wait for it never blocks.
+  std::optional<int64_t> idleBarrier;
   int64_t sharedBytes = 0;
   int64_t entryRegisters = 0;
   int64_t roleNumber = 0;

@@ -57,6 +57,9 @@ void Emitter::allocateRings() {
     ring.landed = allocate(barrierBytes);
     ring.landedParity = b.makeVariable();
   }
+  if (llvm::any_of(kernel.collect<RetireOp>(),
+                   std::mem_fn(&RetireOp::getAfterWork)))
+    idleBarrier = allocate(barrierBytes);
 }
 
 Value Emitter::getSequence(Value ring, Value number) {
@@ -75,7 +78,7 @@ void Emitter::emit(AdvanceOp op) {
 }
 
 void Emitter::initializeBarriers() {
-  if (rings.empty())
+  if (rings.empty() && !idleBarrier)
     return;
   auto initialize = [&](int64_t first, int64_t count, int64_t arrivals) {
     for (int64_t slot : llvm::seq(count))
@@ -92,6 +95,8 @@ void Emitter::initializeBarriers() {
       if (ring.landedParity)
         initialize(ring.landed, 1, 1);
     }
+    if (idleBarrier)
+      initialize(*idleBarrier, 1, 1);
     b.ptx(proxyFence);
   });
   NVVM::Barrier0Op::create(b);

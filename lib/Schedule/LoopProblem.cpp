@@ -33,7 +33,7 @@ LoopProblem::LoopProblem(LoopOp loop, const Machine &machine)
           machine.getEntryRegisters(wide + (narrow > 0 ? 1 : 0)))
         problem.teams.push_back({wide, static_cast<int>(narrow),
                                  machine.getWideRegisters(wide, narrow > 0) -
-                                     machine.roles.reservedRegisters});
+                                     machine.roles.reservedRegisters - kernel.getSpareRegisters()});
 
   for (StepOp step : steps)
     addOperations(step);
@@ -83,6 +83,15 @@ void LoopProblem::addOperations(StepOp step) {
   }
 
   op.synchronous = true;
+  // A product takes its factor in consecutive registers, so the step that makes
+  // one cannot work in the place of its inputs.
+  if (llvm::any_of(step->getUsers(), [&](Operation *user) {
+        auto product = dyn_cast<ProductOp>(user);
+        return product && product.getLhs().getDefiningOp() == step;
+      }))
+    for (Value input : step.getInputs())
+      if (input.hasOneUse() && input.getDefiningOp<StepOp>())
+        op.scratchRegisters += countRegisters(input.getType());
   op.issue = std::max<Cycles>(roundUp(cost.getDuration()) + 2 * perSource, 1);
   // Roles interleave on a unit that they use lightly, and queue for one that
   // bounds the step.

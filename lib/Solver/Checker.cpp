@@ -153,7 +153,7 @@ private:
 
   void checkRegisters() {
     for (int op : operations()) {
-      int64_t live = 0;
+      int64_t live = problem.operations[op].scratchRegisters;
       for (auto [cluster, owner] : zip(problem.clusters, schedule.roles))
         live += owner == role(op) ? cluster.residentRegisters : 0;
       for (const Value &value : problem.values) {

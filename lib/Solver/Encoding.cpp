@@ -257,7 +257,7 @@ z3::expr Encoding::fitsInRegisters(int64_t spare) {
       live.emplace_back(inOneRole(op, value.definition) && needed,
                         value.registers);
     }
-    rules.push_back(sumAtMost(live, most - spare));
+    rules.push_back(sumAtMost(live, most - spare - problem.operations[op].scratchRegisters));
   }
   return mk_and(rules);
 }

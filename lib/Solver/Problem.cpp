@@ -22,6 +22,7 @@ static void fields(Operation &x, auto &&visit) {
   visit("hold", x.hold);
   visit("demand", x.demand);
   visit("synchronous", x.synchronous);
+  visit("scratch_registers", x.scratchRegisters);
 }
 static void fields(Cluster &x, auto &&visit) {
   visit("wide", x.wide);

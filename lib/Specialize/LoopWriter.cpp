@@ -183,6 +183,7 @@ void LoopWriter::writeLoop(Value begin, Value end, bool interior) {
 }
 
 void LoopWriter::writeSteadyPass(Value pass, bool interior) {
+  hasWorked = false;
   // A wait can be for a product of up to two passes before.
   for (int64_t earlier : {-2, -1})
     for (Action action : table.actions)
@@ -206,7 +207,7 @@ void LoopWriter::writeAction(Action action, const Trip &trip, int64_t pass,
     writeRetire(action, pass);
   else
     writeStep(action, trip, interior);
-
+  hasWorked = !step.getProduct();
   if (step.getProduct() && !action.isRetire) {
     issued.push_back({step, pass});
     pending.insert(step);
@@ -288,7 +289,7 @@ void LoopWriter::writeRetire(Action action, int64_t pass) {
           variables.lookup(loop.getVariable(step.getProduct().getLhs())))
     factors.push_back(lhs);
   auto retire = RetireOp::create(b, ValueRange(products).getTypes(),
-                                 std::ssize(newer), products, factors);
+                                 std::ssize(newer), products, factors, hasWorked);
   if (isNewest) {
     variables[step.getResult(0)] = retire.getResult(0);
     pending.remove(step);

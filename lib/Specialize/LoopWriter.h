@@ -75,6 +75,8 @@ private:
   llvm::SmallVector<Issued> issued;
   /// The products whose variable is in flight.
   llvm::SetVector<tile::StepOp> pending;
+  /// Whether the last action was arithmetic.
+  bool hasWorked = false;
 };
 
 } // namespace raddle::pipe

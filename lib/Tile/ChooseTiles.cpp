@@ -94,7 +94,9 @@ private:
     return kernel;
   }
 
-  LogicalResult tileFunction(func::FuncOp function, const Machine &machine) {
+  LogicalResult tileFunction(func::FuncOp function, Machine machine) {
+    auto spare = function->getAttrOfType<IntegerAttr>(spareRegistersAttr);
+    machine.roles.reservedRegisters += spare ? spare.getInt() : 0;
     if (failed(Formula::verify(function)))
       return failure();
     Formula formula(function, typicalValues);
@@ -133,6 +135,7 @@ private:
     bool needsFallback = false;
     for (auto [place, candidate] : llvm::enumerate(found)) {
       KernelOp kernel = insert(candidate, Twine(place), b);
+      kernel.setSpareRegisters(spare ? spare.getInt() : 0);
       needsFallback |= !kernel.collect<LoadOp>().empty() ||
                        !kernel.getRequirementsAttr().empty();
     }

@@ -38,6 +38,8 @@ struct Operation {
   std::map<std::string, Cycles> demand;
   /// Whether the role does the work itself, and so slows down under contention.
   bool synchronous = false;
+  /// Registers that it needs while it defines its values, beyond the live ones.
+  int64_t scratchRegisters = 0;
 };
 
 /// Operations that must share a role because they pass values in registers.

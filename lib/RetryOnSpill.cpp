@@ -1,0 +1,90 @@
+//===- RetryOnSpill.cpp - Compiles again if the assembler spills ----------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "RetryOnSpill.h"
+
+#include "raddle/Tile/Passes.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+constexpr int64_t registerStep = 20;
+
+/// The bytes that each function's first kernel spills.
+llvm::MapVector<Attribute, int64_t> findSpills(ModuleOp module) {
+  llvm::MapVector<Attribute, int64_t> spills;
+  for (auto binary : module.getOps<gpu::BinaryOp>())
+    for (auto object : binary.getObjects().getAsRange<gpu::ObjectAttr>())
+      if (gpu::KernelTableAttr kernels = object.getKernels())
+        for (gpu::KernelMetadataAttr kernel : kernels)
+          if (auto report = kernel.getAttr<DictionaryAttr>("report"))
+            spills.insert({kernel.getAttr("function"),
+                           report.getAs<IntegerAttr>("spill_bytes").getInt()});
+  return spills;
+}
+
+class RetryOnSpill : public PassWrapper<RetryOnSpill, OperationPass<ModuleOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RetryOnSpill)
+
+  RetryOnSpill(const OpPassManager &backEnd, unsigned retries)
+      : backEnd(backEnd), retries(retries) {}
+
+  StringRef getArgument() const override { return "raddle-retry-on-spill"; }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    backEnd.getDependentDialects(registry);
+  }
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    OwningOpRef<ModuleOp> source = module.clone(), best;
+    if (failed(runPipeline(backEnd, module)))
+      return signalPassFailure();
+
+    int64_t least = INT64_MAX;
+    for (unsigned attempt = 1;; ++attempt) {
+      int64_t total = 0;
+      for (auto [name, bytes] : findSpills(module)) {
+        total += bytes;
+        if (Operation *function = source->lookupSymbol(cast<StringAttr>(name));
+            function && bytes > 0)
+          function->setAttr(spareRegistersAttr,
+                            Builder(module).getI64IntegerAttr(attempt * registerStep));
+      }
+      if (total < std::exchange(least, std::min(least, total)))
+        best = module.clone();
+      if (total == 0 || attempt > retries || !retry(*source))
+        break;
+    }
+    module.getRegion().takeBody(best->getRegion());
+  }
+
+private:
+  /// With fewer registers nothing may fit, which is no error.
+  bool retry(ModuleOp source) {
+    ScopedDiagnosticHandler silence(&getContext(), [](Diagnostic &) {});
+    OwningOpRef<ModuleOp> copy = source.clone();
+    getOperation().getRegion().takeBody(copy->getRegion());
+    return succeeded(runPipeline(backEnd, getOperation()));
+  }
+
+  OpPassManager backEnd;
+  unsigned retries;
+};
+
+} // namespace
+
+std::unique_ptr<Pass> createRetryOnSpillPass(const OpPassManager &backEnd,
+                                             unsigned retries) {
+  return std::make_unique<RetryOnSpill>(backEnd, retries);
+}
+
+} // namespace raddle
