@@ -99,6 +99,7 @@ static void buildEmitStage(OpPassManager &pm) {
   OpPassManager &module = pm.nest<gpu::GPUModuleOp>();
   module.addPass(createCSEPass());
   module.addPass(createExpandMathPass());
+  module.addPass(createOrderArithmeticPass());
   module.addPass(createSCFToControlFlowPass());
   module.addPass(createConvertMathToLLVMPass());
   module.addPass(createArithToLLVMConversionPass());

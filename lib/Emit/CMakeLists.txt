@@ -4,7 +4,9 @@ raddle_library(RaddleEmit
   EmitHopper.cpp
   Emitter.cpp
   ExpandMath.cpp
+  Float8.cpp
   GlobalMemory.cpp
+  OrderArithmetic.cpp
   Parameters.cpp
   Products.cpp
   PtxBuilder.cpp

@@ -53,6 +53,9 @@ LogicalResult Emitter::run() {
       b.i32(warpThreads - 1), NVVM::ShflKind::idx, nullptr);
   sharedBase = LLVM::PtrToIntOp::create(
       b, b.getI32Type(), LLVM::AddressOfOp::create(b, sharedMemory));
+  batchesGathers = llvm::all_of(kernel.collect<IssueOp>(), [](IssueOp issue) {
+    return issue.getStaging().has_value();
+  });
   allocateBuffers();
   allocateRings();
   for (arith::ConstantOp constant : kernel.getOps<arith::ConstantOp>())

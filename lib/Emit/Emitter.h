@@ -77,7 +77,7 @@ private:
   mlir::Value isFirstHolder(const RegisterLayout &layout);
   mlir::Value shuffleXor(mlir::Value value, int64_t mask);
   mlir::Value combineWarps(mlir::Value value, tile::Combiner kind);
-  mlir::Value convertFloat8(mlir::Operation *op, mlir::Value operand);
+
   void emitElementwise(mlir::Operation *op);
   void emit(mlir::arith::ConstantOp op);
   void emit(tile::ScalarOp op);
@@ -146,6 +146,9 @@ private:
   int64_t entryRegisters = 0;
   int64_t roleNumber = 0;
   mlir::Value thread, lane, warp, sharedBase;
+  /// Whether gathers stay together where they are, to be in flight at once.
+  /// Beside an accumulator there is no room for that.
+  bool batchesGathers = false;
   bool hasFailed = false;
 };
 

@@ -41,6 +41,8 @@ public:
         .Case([&](math::RsqrtOp) { return call("rsqrt.approx.f", x); })
         .Case(
             [&](arith::DivFOp) { return call("div.full", op->getOperands()); })
+        .Case([&](math::TanhOp) { return tanh(x); })
+        .Case([&](math::ErfOp) { return erf(x); })
         .Case([&](math::PowFOp power) { return pow(x, power.getRhs()); })
         .Case([&](arith::RemFOp rest) { return remainder(x, rest.getRhs()); })
         .Case<math::SinOp, math::CosOp>([&](Operation *) {
@@ -83,6 +85,48 @@ private:
   }
   Value exp2(Value x) { return call("ex2.approx.ftz", x); }
   Value log2(Value x) { return call("lg2.approx.f", x); }
+
+  Value fma(Value a, Value b, Value c) {
+    return math::FmaOp::create(*this, a, b, c);
+  }
+  Value square(Value x) { return arith::MulFOp::create(*this, x, x); }
+
+  /// The coefficients start with the constant one.
+  Value polynomial(Value x, ArrayRef<double> coefficients) {
+    Value sum = real(x, coefficients.back());
+    for (double coefficient : llvm::reverse(coefficients.drop_back()))
+      sum = fma(sum, x, real(x, coefficient));
+    return sum;
+  }
+
+  /// An odd function: `x + x * near(x^2)` below `limit`, and `far` from there
+  /// on. The polynomials are minimax fits of the relative error.
+  Value joinOdd(Value x, double limit, ArrayRef<double> near, Value far) {
+    return select(is(abs(x), CmpFPredicate::OGE, real(x, limit)),
+                  math::CopySignOp::create(*this, far, x),
+                  fma(polynomial(square(x), near), x, x));
+  }
+
+  Value tanh(Value x) {
+    Value grown = exp2(times(abs(x), 2 * std::numbers::log2e));
+    Value share =
+        call("rcp.approx.ftz.f",
+             arith::AddFOp::create(*this, grown, real(x, 1)).getResult());
+    return joinOdd(x, 0.6,
+                   {0, -0.333325982, 0.133131117, -0.0522115529, 0.0156121971},
+                   fma(share, real(x, -2), real(x, 1)));
+  }
+
+  Value erf(Value x) {
+    // The logarithm of 1 - erf falls ever faster, and so does this fit.
+    Value tail =
+        exp2(polynomial(abs(x), {-0.00262822467, -1.616395, -0.938402712,
+                                 -0.131753504, 0.0225827359, -0.00181990385}));
+    return joinOdd(x, 0.9,
+                   {0.128379151, -0.376125246, 0.1128214, -0.026778888,
+                    0.00501193013, -0.000609018316},
+                   arith::SubFOp::create(*this, real(x, 1), tail));
+  }
 
   Value pow(Value x, Value y) {
     auto isWhole = [&](Value v) {
@@ -139,8 +183,7 @@ struct ExpandMathPass : impl::ExpandMathPassBase<ExpandMathPass> {
     });
     RewritePatternSet patterns(&getContext());
     populateMathPolynomialApproximationPatterns(patterns, [](StringRef name) {
-      return llvm::is_contained(
-          {"math.tanh", "math.erf", "math.sin", "math.cos"}, name);
+      return name == "math.sin" || name == "math.cos";
     });
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }

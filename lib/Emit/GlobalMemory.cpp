@@ -57,12 +57,18 @@ void Emitter::emit(GatherOp op) {
   auto getOperands = [&](size_t reg) -> Values {
     return {b.add(base, b.mul(offsets[reg], bits / 8)), flags[reg]};
   };
+  auto load = [&](const Twine &text, size_t reg, ArrayRef<Type> results) {
+    return batchesGathers && op.getVector() > 1
+               ? b.ptx(text, getOperands(reg), results)
+               : b.purePtx(text, getOperands(reg), results);
+  };
   auto loadOne = [&](size_t reg) {
     IntegerType type = getRegisterFor(b, bits);
     Value loaded =
-        b.purePtx(formatv("mov.b{0} $0, 0;\n\t@$2 ld.global.nc.u{1} $0, [$1];",
-                          type.getWidth(), bits),
-                  getOperands(reg), Type(type));
+        load(formatv("mov.b{0} $0, 0;\n\t@$2 ld.global.nc.u{1} $0, [$1];",
+                     type.getWidth(), bits),
+             reg, type)
+            .front();
     if (bits < type.getWidth())
       loaded = arith::TruncIOp::create(b, held, loaded);
     return b.bitcast(loaded, held);
@@ -76,8 +82,7 @@ void Emitter::emit(GatherOp op) {
     text += formatv("@${0} ld.global.nc{1} {2}, [${3}];", count + 1,
                     vector * bits < 32 ? ".u16" : getWordSuffix(count),
                     listWords(0, count), count);
-    Values words = b.purePtx(text, getOperands(reg),
-                             SmallVector<Type>(count, b.getI32Type()));
+    Values words = load(text, reg, SmallVector<Type>(count, b.getI32Type()));
     return fromWords(words, held, static_cast<int64_t>(count * 32 / bits));
   };
 

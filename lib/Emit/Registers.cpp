@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Emitter.h"
+#include "Float8.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
@@ -117,31 +118,6 @@ void Emitter::emit(ScalarOp op) {
         parameters.getScalar(op.getArgument(), getHeldType(op.getType()))};
 }
 
-Value Emitter::convertFloat8(Operation *op, Value operand) {
-  bool narrows = isa<arith::TruncFOp>(op);
-  Type small =
-      getElementTypeOrSelf(narrows ? op->getResult(0) : op->getOperand(0));
-  Type large =
-      getElementTypeOrSelf(narrows ? op->getOperand(0) : op->getResult(0));
-  if (!isa<Float8E4M3FNType, Float8E5M2Type>(small) || !large.isF32()) {
-    emitError(op->getLoc())
-        << "sm_90a cannot convert between " << small << " and " << large
-        << "; its fp8 types are f8e4m3 and f8e5m2";
-    hasFailed = true;
-    return operand;
-  }
-  StringRef format = isa<Float8E5M2Type>(small) ? "e5m2x2" : "e4m3x2";
-  if (narrows)
-    return arith::TruncIOp::create(
-        b, b.getI8Type(),
-        b.purePtx("cvt.rn.satfinite." + format + ".f32 $0, $1, $1;", operand,
-                  b.getI16Type()));
-  Value bits = arith::ExtUIOp::create(b, b.getI16Type(), operand);
-  Value pair =
-      b.purePtx("cvt.rn.f16x2." + format + " $0, $1;", bits, b.getI32Type());
-  return arith::ExtFOp::create(b, large, b.unpack(pair, b.getF16Type(), 0));
-}
-
 void Emitter::emitElementwise(Operation *op) {
   Value result = op->getResult(0);
   SmallVector<Values> operands =
@@ -156,19 +132,17 @@ void Emitter::emitElementwise(Operation *op) {
     if (isa<MaskOp>(op))
       return arith::SelectOp::create(b, own[0], own[1], own[2]);
     if (convertsFloat8)
-      return convertFloat8(op, own[0]);
+      return convertFloat(b, own[0], getElementTypeOrSelf(op->getOperand(0)),
+                          getElementTypeOrSelf(result));
     Operation *copy = b.clone(*op);
     copy->setOperands(own);
     copy->getResult(0).setType(getHeldType(result.getType()));
     return copy->getResult(0);
   };
   Values elements;
-  for (int64_t position : llvm::seq(countElements(result.getType()))) {
+  for (int64_t position : llvm::seq(countElements(result.getType())))
     elements.push_back(compute(llvm::map_to_vector(
         operands, [&](const Values &operand) { return operand[position]; })));
-    if (hasFailed)
-      return;
-  }
   setElements(result, elements);
 }
 

@@ -6,6 +6,7 @@
 
 #include "LoopProblem.h"
 #include "raddle/Schedule/Passes.h"
+#include "raddle/Tile/Cost.h"
 
 #include <chrono>
 
@@ -27,6 +28,14 @@ double predictCycles(KernelOp kernel, solver::Cycles ii) {
          get(kernel.getTripsAttr()) * std::max(excess, 0.0);
 }
 
+/// The least interval at which the kernel would take `cycles` or more.
+solver::Cycles findBreakEven(KernelOp kernel, double cycles) {
+  constexpr solver::Cycles longest = solver::Cycles{1} << 40;
+  return *llvm::partition_point(llvm::seq(longest), [&](solver::Cycles ii) {
+    return ii + 1 < longest && predictCycles(kernel, ii) < cycles;
+  });
+}
+
 /// Gives each store the role of its sub-tile, and each role its registers.
 /// `roles` lists the sub-tiles' roles, and then those of the loads.
 void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &machine) {
@@ -37,6 +46,12 @@ void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &machine) {
   int64_t warpgroups = wide * kernel.getWarps() / warpgroupWarps;
   SmallVector<int64_t> registers(
       wide, machine.getWideRegisters(warpgroups, all > wide));
+  if (kernel.collect<LoadOp>().empty() && !kernel.getLoop()) {
+    int64_t limit = limitRegisters(estimateRegisters(kernel, 0).peak +
+                                   machine.roles.reservedRegisters +
+                                   kernel.getSpareRegisters());
+    registers.assign(wide, std::min(registers.front(), limit));
+  }
   registers.resize(all, machine.getNarrowRegisters(wide));
   kernel.setRegisters(registers);
 }
@@ -72,8 +87,10 @@ private:
     solver::Solution solution;
   };
 
-  /// Makes `kernel` the choice if it is faster.
-  void consider(KernelOp kernel, Choice &best, const Machine &machine) {
+  /// Makes `kernel` the choice if it is faster. Only a `thorough` search tries
+  /// every schedule.
+  void consider(KernelOp kernel, Choice &best, const Machine &machine,
+                bool thorough) {
     if (!kernel.getLoop()) {
       if (predictCycles(kernel, 0) < best.cycles)
         best = {kernel, predictCycles(kernel, 0)};
@@ -81,14 +98,15 @@ private:
     }
     LoopProblem posed(kernel.getLoop(), machine);
     const solver::Problem &problem = posed.get();
-    if (predictCycles(kernel, solver::computeLowerBound(problem).ii) >=
-        best.cycles)
+    solver::Cycles tooLong = findBreakEven(kernel, best.cycles);
+    if (solver::computeLowerBound(problem).ii >= tooLong)
       return;
     if (printProblems)
       llvm::errs() << problem.print() << "\n";
     std::optional<solver::Solution> solution =
         anySchedule >= 0 ? solver::pickAnySchedule(problem, anySchedule, effort)
-                         : solver::minimizeInterval(problem, effort);
+        : thorough       ? solver::minimizeInterval(problem, effort)
+                         : solver::findInPhase(problem, tooLong, effort);
     if (solution && predictCycles(kernel, solution->schedule.ii) < best.cycles)
       best = {kernel, predictCycles(kernel, solution->schedule.ii), *solution};
   }
@@ -99,7 +117,10 @@ private:
     Choice best;
     for (KernelOp kernel : kernels)
       if (anySchedule < 0 || !best.kernel)
-        consider(kernel, best, machine);
+        consider(kernel, best, machine, /*thorough=*/false);
+    for (KernelOp kernel : llvm::reverse(kernels))
+      if (anySchedule < 0 && !best.kernel)
+        consider(kernel, best, machine, /*thorough=*/true);
     KernelOp kernel = best.kernel, first = kernels.front();
     if (!kernel)
       return emitError(first.getLoc())
@@ -111,8 +132,10 @@ private:
     SmallVector<Attribute> reports;
     if (kernel.getLoop()) {
       LoopProblem posed(kernel.getLoop(), machine);
-      if (anySchedule < 0)
+      if (anySchedule < 0) {
+        solver::tighten(posed.get(), best.solution, effort);
         solver::addSlack(posed.get(), best.solution, effort);
+      }
       posed.write(best.solution.schedule);
       assignRoles(kernel, best.solution.schedule.roles, machine);
       std::chrono::duration<double> spent =

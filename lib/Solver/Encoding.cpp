@@ -257,7 +257,8 @@ z3::expr Encoding::fitsInRegisters(int64_t spare) {
       live.emplace_back(inOneRole(op, value.definition) && needed,
                         value.registers);
     }
-    rules.push_back(sumAtMost(live, most - spare - problem.operations[op].scratchRegisters));
+    rules.push_back(sumAtMost(
+        live, most - spare - problem.operations[op].scratchRegisters));
   }
   return mk_and(rules);
 }
@@ -312,8 +313,13 @@ z3::expr Encoding::inPhaseOffset() {
   std::vector<int> leader;
   int phase = 0;
   for (int cluster : seq(numClusters)) {
-    if (!problem.clusters[cluster].wide)
+    if (!problem.clusters[cluster].wide) {
+      if (any_of(problem.teams, [&](const Team &team) {
+            return team.wide == numWide && team.maxNarrow > 0;
+          }))
+        rules.push_back(isNarrow(cluster));
       continue;
+    }
     std::vector<int> members = problem.getOperationsOf(cluster);
     rules.push_back(roleIs(cluster, phase));
     if (phase == 0)

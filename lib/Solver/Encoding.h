@@ -55,8 +55,8 @@ public:
   /// The rules on registers, with `spare` of each budget left over.
   z3::expr fitsInRegisters(int64_t spare);
 
-  /// Wide clusters run one schedule, evenly out of phase, in separate roles.
-  /// This shrinks the search but loses schedules, so it refutes nothing.
+  /// Wide clusters run one schedule, evenly out of phase, in roles of their
+  /// own. This shrinks the search but loses schedules, so it refutes nothing.
   z3::expr inPhaseOffset();
 
 private:

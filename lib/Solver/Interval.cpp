@@ -22,53 +22,95 @@ StringRef getStatusName(Status status) {
   return names[static_cast<unsigned>(status)];
 }
 
-std::optional<Solution> minimizeInterval(const Problem &problem,
-                                         unsigned effort) {
-  Bound bound = computeLowerBound(problem);
-  Schedule serial = scheduleSerially(problem);
-  std::optional<Schedule> best;
-  auto attempt = [&](Cycles ii, bool restricted) {
+namespace {
+
+class IntervalSearch {
+public:
+  IntervalSearch(const Problem &problem, unsigned effort, bool inPhase)
+      : problem(problem), effort(effort), inPhase(inPhase),
+        bound(computeLowerBound(problem)), failed(bound.ii - 1),
+        refuted(failed) {}
+
+  bool attempt(Cycles ii) {
     Encoding encoding(problem, ii, effort);
-    Answer answer = encoding.adopt(restricted ? encoding.inPhaseOffset()
-                                              : encoding.always());
+    Answer answer =
+        encoding.adopt(inPhase ? encoding.inPhaseOffset() : encoding.always());
     if (answer == Answer::Yes)
       best = encoding.getSchedule();
-    return answer;
-  };
-
-  // Every interval up to this one is known to have no schedule.
-  Cycles refuted = bound.ii - 1;
-  auto bisect = [&](bool restricted) {
-    for (Cycles failed = refuted; best && failed + 1 < best->ii;) {
-      // The optimum is usually near the bound.
-      Cycles ii = std::min((failed + best->ii) / 2, failed + failed / 8 + 1);
-      Answer answer = attempt(ii, restricted);
-      if (answer != Answer::Yes)
-        failed = ii;
-      if (answer == Answer::No && !restricted)
-        refuted = ii;
-    }
-  };
-
-  if (attempt(bound.ii, true) != Answer::Yes) {
-    Cycles roomy = std::max(serial.ii, bound.ii);
-    if (attempt(roomy, true) == Answer::Yes)
-      bisect(true);
-    Cycles next = best ? best->ii - 1 : roomy;
-    Answer answer = next > refuted ? attempt(next, false) : Answer::No;
-    if (answer == Answer::No)
-      refuted = next;
-    if (answer == Answer::Yes && attempt(bound.ii, false) != Answer::Yes)
-      bisect(false);
+    else
+      failed = std::max(failed, ii);
+    if (answer == Answer::No && !inPhase)
+      refuted = std::max(refuted, ii);
+    undecided += answer == Answer::Unknown ? 1 : 0;
+    return answer == Answer::Yes;
   }
 
-  if (best)
+  /// Each query that Z3 gives up on takes the whole effort, so few are allowed.
+  void bisect(Cycles tolerance) {
+    while (best && failed + tolerance < best->ii && undecided < 2)
+      // The optimum is usually near the bound.
+      attempt(std::min((failed + best->ii) / 2, failed + failed / 8 + 1));
+  }
+
+  std::optional<Solution> finish() const {
+    if (!best)
+      return std::nullopt;
     return Solution{
         *best, best->ii == refuted + 1 ? Status::Optimal : Status::Feasible,
         bound};
-  if (errorToBool(check(problem, serial)))
-    return std::nullopt;
-  return Solution{serial, Status::Fallback, bound};
+  }
+
+  Cycles getRoomy() const {
+    return std::max(scheduleSerially(problem).ii, bound.ii);
+  }
+
+  const Problem &problem;
+  unsigned effort;
+  bool inPhase;
+  Bound bound;
+  std::optional<Schedule> best;
+
+private:
+  /// Up to the first no schedule was found, and up to the second there is none.
+  Cycles failed, refuted;
+  int undecided = 0;
+};
+
+} // namespace
+
+std::optional<Solution> findInPhase(const Problem &problem, Cycles tooLong,
+                                    unsigned effort) {
+  IntervalSearch search(problem, std::max(effort / 4, 1U), /*inPhase=*/true);
+  Cycles least = search.bound.ii,
+         most = std::min(search.getRoomy(), tooLong - 1);
+  if (least <= most && !search.attempt(least) && least < most &&
+      search.attempt(most))
+    search.bisect(least / 50 + 1);
+  return search.finish();
+}
+
+void tighten(const Problem &problem, Solution &solution, unsigned effort) {
+  if (solution.status != Status::Feasible)
+    return;
+  for (bool inPhase : {true, false}) {
+    IntervalSearch search(problem, effort, inPhase);
+    search.best = solution.schedule;
+    if (Cycles next = solution.schedule.ii - 1;
+        next >= search.bound.ii && search.attempt(next))
+      search.bisect(1);
+    solution = search.finish().value_or(solution);
+  }
+}
+
+std::optional<Solution> minimizeInterval(const Problem &problem,
+                                         unsigned effort) {
+  IntervalSearch search(problem, effort, /*inPhase=*/false);
+  if (!search.attempt(search.bound.ii) && search.attempt(search.getRoomy()))
+    search.bisect(1);
+  Schedule serial = scheduleSerially(problem);
+  if (search.best || errorToBool(check(problem, serial)))
+    return search.finish();
+  return Solution{serial, Status::Fallback, search.bound};
 }
 
 } // namespace raddle::solver

@@ -18,11 +18,17 @@ namespace raddle::pipe {
 
 Value issueProduct(OpBuilder &builder, ProductOp product,
                    const IRMapping &mapping) {
-  Value accumulator = product.getAccumulator();
+  Value accumulator = product.getAccumulator()
+                          ? mapping.lookup(Value(product.getAccumulator()))
+                          : nullptr;
+  // Zeros would be copied from a register that another product has in flight.
+  if (auto repeated =
+          accumulator ? accumulator.getDefiningOp<BroadcastOp>() : nullptr;
+      repeated && matchPattern(repeated.getSource(), m_AnyZeroFloat()))
+    accumulator = nullptr;
   return IssueOp::create(builder, product.getLoc(), product.getType(),
                          mapping.lookup(product.getLhs()),
-                         mapping.lookup(Value(product.getRhs())),
-                         accumulator ? mapping.lookup(accumulator) : nullptr,
+                         mapping.lookup(Value(product.getRhs())), accumulator,
                          product.getFirstRow(), product.getLhsTransposed(),
                          product.getRhsTransposed(), product.getStagingAttr());
 }
@@ -288,8 +294,9 @@ void LoopWriter::writeRetire(Action action, int64_t pass) {
   if (Value lhs =
           variables.lookup(loop.getVariable(step.getProduct().getLhs())))
     factors.push_back(lhs);
-  auto retire = RetireOp::create(b, ValueRange(products).getTypes(),
-                                 std::ssize(newer), products, factors, hasWorked);
+  auto retire =
+      RetireOp::create(b, ValueRange(products).getTypes(), std::ssize(newer),
+                       products, factors, hasWorked);
   if (isNewest) {
     variables[step.getResult(0)] = retire.getResult(0);
     pending.remove(step);

@@ -9,7 +9,6 @@
 #include "raddle/Tile/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace raddle::tile;
@@ -38,6 +37,33 @@ DictionaryAttr describe(Candidate candidate, KernelOp kernel) {
   return report.getDictionary(b.getContext());
 }
 
+/// Keeps `count` of the ranked candidates that fit. The scheduler may fail on
+/// the fastest, and then on all like it, so each next one that is chosen needs
+/// fewer registers or has another number of sub-tiles.
+void shortlist(std::vector<Candidate> &found, size_t count) {
+  llvm::erase_if(found, [](const Candidate &c) { return !c.estimate.fits; });
+  Candidate leanest = *llvm::min_element(found, [](auto &a, auto &b) {
+    return a.estimate.registers < b.estimate.registers;
+  });
+  std::vector<Candidate> chosen;
+  llvm::SmallDenseMap<int64_t, size_t> alike;
+  for (const Candidate &next : found) {
+    auto supersedes = [&](const Candidate &earlier) {
+      return !earlier.tiling.loop ||
+             (earlier.tiling.subtiles == next.tiling.subtiles &&
+              earlier.estimate.registers <= next.estimate.registers &&
+              earlier.estimate.sharedBytes <= next.estimate.sharedBytes);
+    };
+    if (llvm::none_of(chosen, supersedes) &&
+        ++alike[next.tiling.subtiles] <= llvm::divideCeil(count, 2) &&
+        chosen.size() < std::max<size_t>(count - 1, 1))
+      chosen.push_back(next);
+  }
+  if (count > 1 && chosen.back().tiling.loop)
+    chosen.push_back(leanest);
+  found = std::move(chosen);
+}
+
 class ChooseTilesPass : public impl::ChooseTilesPassBase<ChooseTilesPass> {
 public:
   using Base::Base;
@@ -48,39 +74,18 @@ public:
       emitError(UnknownLoc::get(&getContext()), toString(machine.takeError()));
       return signalPassFailure();
     }
-    if (failed(parseTypical()))
+    std::optional<alg::Typical> sizes =
+        alg::Typical::parse(getOperation(), *typical);
+    if (!sizes)
       return signalPassFailure();
     for (auto function : getOperation().getOps<func::FuncOp>())
       if (!function.isDeclaration() &&
           function.getOps<func::CallOp>().empty() &&
-          failed(tileFunction(function, *machine)))
+          failed(tileFunction(function, *sizes, *machine)))
         return signalPassFailure();
   }
 
 private:
-  LogicalResult parseTypical() {
-    llvm::StringSet<> known;
-    for (auto function : getOperation().getOps<func::FuncOp>())
-      if (ArrayAttr arguments = function.getArgAttrsAttr())
-        arguments.walk([&](DictionaryAttr argument) {
-          for (NamedAttribute entry : argument)
-            entry.getValue().walk([&](StringAttr name) { known.insert(name); });
-        });
-    for (StringRef entry : typical) {
-      auto [name, text] = entry.split('=');
-      double &value = typicalValues[name];
-      Location nowhere = UnknownLoc::get(&getContext());
-      if (text.getAsDouble(value) || !std::isfinite(value))
-        return emitError(nowhere)
-               << "typical takes NAME=NUMBER, not '" << entry << "'";
-      if (!known.contains(name))
-        return emitError(nowhere)
-               << "typical names '" << name
-               << "', which is neither a size nor an argument";
-    }
-    return success();
-  }
-
   static KernelOp insert(const Candidate &candidate, const Twine &suffix,
                          OpBuilder &b) {
     KernelOp kernel =
@@ -94,12 +99,13 @@ private:
     return kernel;
   }
 
-  LogicalResult tileFunction(func::FuncOp function, Machine machine) {
+  LogicalResult tileFunction(func::FuncOp function, const alg::Typical &sizes,
+                             Machine machine) {
     auto spare = function->getAttrOfType<IntegerAttr>(spareRegistersAttr);
     machine.roles.reservedRegisters += spare ? spare.getInt() : 0;
     if (failed(Formula::verify(function)))
       return failure();
-    Formula formula(function, typicalValues);
+    Formula formula(function, sizes);
     TileSearch search(formula, machine);
     std::vector<Candidate> found = search.run();
     std::vector<Regrouped> copies;
@@ -119,16 +125,7 @@ private:
              << smallest.registers << " registers, of " << machine.sharedBytes
              << " and " << machine.getWideRegisters(1, false);
 
-    // The scheduler may find that no fast candidate fits after all.
-    llvm::erase_if(found, [](const Candidate &c) { return !c.estimate.fits; });
-    Candidate leanest = *llvm::min_element(found, [](auto &a, auto &b) {
-      return a.estimate.registers < b.estimate.registers;
-    });
-    if (found.size() > candidates) {
-      found.resize(std::max(candidates.getValue(), 1U));
-      if (candidates > 1)
-        found.back() = leanest;
-    }
+    shortlist(found, std::max(candidates.getValue(), 1U));
 
     OpBuilder b(function);
     b.setInsertionPointAfter(function);
@@ -149,8 +146,6 @@ private:
     function.setPrivate();
     return success();
   }
-
-  llvm::StringMap<double> typicalValues;
 };
 
 } // namespace

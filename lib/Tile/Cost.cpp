@@ -45,8 +45,10 @@ Mix getMix(Operation *op) {
           [](auto) { return Mix{.exponential = 1}; })
       .Case<arith::DivFOp, math::LogOp, math::ExpOp>(
           [](auto) { return Mix{.fma = 2, .exponential = 1}; })
-      .Case<math::TanhOp, math::ErfOp, math::SinOp, math::CosOp, math::PowFOp,
-            arith::RemFOp>(
+      .Case([](math::TanhOp) {
+        return Mix{.fma = 9, .alu = 3, .exponential = 2};
+      })
+      .Case<math::ErfOp, math::SinOp, math::CosOp, math::PowFOp, arith::RemFOp>(
           [](auto) { return Mix{.fma = 10, .alu = 3, .exponential = 1}; })
       .Case([](arith::TruncFOp) { return Mix{.alu = 0.5}; })
       .Default([](Operation *op) {
@@ -125,6 +127,8 @@ private:
     use(Unit::Shared, bytes);
     // A request for less than 64 bytes takes as long as one for 64.
     use(Unit::L2, layout.swizzle < 64 ? 2 * bytes : bytes);
+    if (load.getStreamed())
+      use(Unit::Dram, bytes);
     int64_t copies = layout.getNumSlabs() * layout.rows / load.getBoxHeight();
     cost.stall +=
         static_cast<double>(copies * machine.issueCycles.copyInstruction);
@@ -227,6 +231,12 @@ private:
       return;
     moveGlobal(gather.getType(), gather.getContiguous(), gather.getVector(),
                /*isCached=*/true);
+    if (auto [rows, columns] = getShape(gather.getType()); gather.getStreamed())
+      use(Unit::Dram,
+          static_cast<double>(
+              rows * columns *
+              getElementTypeOrSelf(gather.getType()).getIntOrFloatBitWidth()) /
+              8);
     waitForMemory();
   }
 

@@ -41,7 +41,7 @@ static int64_t countResidents(KernelOp kernel, const Estimate &estimate,
   return std::max<int64_t>(
       std::min({machine.maxWarps / warps,
                 machine.roles.registerPool * warpgroupWarps /
-                    (warps * estimate.registers),
+                    (warps * limitRegisters(estimate.registers)),
                 machine.sharedBytes / estimate.sharedBytes}),
       1);
 }

@@ -22,11 +22,11 @@ Value getBoundIndex(Operation *op) {
 }
 
 bool foldsBlock(Operation *op) {
-  auto sweep = dyn_cast<alg::SweepOp>(op->getParentOp());
+  auto sweep = dyn_cast_or_null<alg::SweepOp>(op->getParentOp());
   return sweep && getBoundIndex(op) == sweep.getIndex();
 }
 
-Formula::Formula(func::FuncOp function, const llvm::StringMap<double> &typical,
+Formula::Formula(func::FuncOp function, const alg::Typical &typical,
                  const Positions &positions)
     : function(function), typical(typical), positions(positions) {
   for (Value result : function.front().getTerminator()->getOperands()) {
@@ -119,7 +119,7 @@ double Formula::getTypicalValue(Value value) {
                     ? function.getArgAttrOfType<StringAttr>(
                           argument.getArgNumber(), alg::kNameAttr)
                     : nullptr;
-    return name && typical.contains(name) ? typical.lookup(name) : NAN;
+    return name ? getTypical(name) : NAN;
   }
   auto a = [&] { return getTypicalValue(op->getOperand(0)); };
   auto b = [&] { return getTypicalValue(op->getOperand(1)); };
@@ -137,25 +137,6 @@ double Formula::getTypicalValue(Value value) {
           .Case([&](arith::MaxSIOp) { return std::fmax(a(), b()); })
           .Default([](Operation *) { return NAN; });
   return typicalValues[value] = result;
-}
-
-double Formula::getTypical(Attribute expr) const {
-  constexpr double unstated = 4096;
-  if (auto fixed = dyn_cast<IntegerAttr>(expr))
-    return static_cast<double>(fixed.getInt());
-  if (auto name = dyn_cast<StringAttr>(expr))
-    return typical.contains(name) ? typical.lookup(name) : unstated;
-  auto parts = cast<ArrayAttr>(expr);
-  double a = getTypical(parts[1]), b = getTypical(parts[2]);
-  double quotient = b == 0 ? 0 : a / b;
-  return llvm::StringSwitch<double>(cast<StringAttr>(parts[0]))
-      .Case("+", a + b)
-      .Case("-", a - b)
-      .Case("*", a * b)
-      .Case("min", std::min(a, b))
-      .Case("max", std::max(a, b))
-      .Case("ceildiv", std::ceil(quotient))
-      .Default(std::floor(quotient));
 }
 
 int64_t Formula::getTensorNumber(alg::ReadOp read) {

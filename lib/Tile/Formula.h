@@ -9,8 +9,8 @@
 
 #include "Alg/AlgOps.h"
 #include "Alg/FreeIndices.h"
+#include "Alg/Typical.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "llvm/ADT/StringMap.h"
 
 namespace raddle::tile {
 
@@ -21,7 +21,7 @@ public:
   /// of the indices that took its place.
   using Positions = llvm::DenseMap<mlir::Value, mlir::Value>;
 
-  Formula(mlir::func::FuncOp function, const llvm::StringMap<double> &typical,
+  Formula(mlir::func::FuncOp function, const alg::Typical &typical,
           const Positions &positions = Positions());
 
   /// Whether the function is in the form that the Fuse stage leaves.
@@ -33,7 +33,9 @@ public:
   static std::optional<int64_t> getFixedSize(mlir::Value index);
 
   /// The value of a host expression at the typical sizes.
-  double getTypical(mlir::Attribute expr) const;
+  double getTypical(mlir::Attribute expr) const {
+    return typical.evaluate(expr);
+  }
   double getTypicalSize(mlir::Value index) const {
     return std::max(getTypical(getSize(index)), 1.0);
   }
@@ -64,7 +66,7 @@ public:
   llvm::SetVector<mlir::Value> axes;
   alg::FreeIndices free;
 
-  const llvm::StringMap<double> &typical;
+  const alg::Typical &typical;
   Positions positions;
 
 private:

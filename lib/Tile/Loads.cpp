@@ -129,7 +129,7 @@ Value Lowering::load(Boxes boxes, Scope &scope, bool scrub) {
                             boxes.read.getType()),
       Formula::getTensorNumber(boxes.read), origin, boxes.rowAxis, suspect,
       isOneBox ? nullptr : b.getI64IntegerAttr(boxes.height),
-      isRepeated ? 2 : 1);
+      isRepeated ? 2 : 1, isStreamed(boxes.read, scope));
 
   auto open = [&](Region &region, size_t arguments) {
     Block &block = region.emplaceBlock();

@@ -130,6 +130,7 @@ private:
   // GlobalMemory.cpp: what threads read and write themselves.
   mlir::Value gather(alg::ReadOp read, Scope &home);
   int64_t chooseVector(alg::ReadOp read, mlir::Value index, int64_t run);
+  bool isStreamed(alg::ReadOp read, Scope &scope);
   void store(int64_t number, alg::TensorOp result, Scope &scope);
   void noteRow(alg::ReadOp read, GatherOp gather, Scope &home);
   void keepRows();
@@ -156,6 +157,7 @@ private:
   mlir::Value lowerReduction(mlir::Operation *reduction, Scope &home);
   void lowerArgReduction(alg::ReduceOp reduce, Scope &home);
   void lowerSweep(alg::SweepOp sweep, Scope &home);
+  mlir::Value foldPositions(alg::ReduceOp reduce, Scope &scope);
   mlir::Value foldBlock(mlir::Operation *reduction, Scope &scope,
                         mlir::Value total);
 

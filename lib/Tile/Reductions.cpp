@@ -30,6 +30,32 @@ static Value getIdentity(Combiner kind, Type type, TileBuilder &b) {
   return b.i64(kind == Combiner::Max ? INT64_MIN : INT64_MAX);
 }
 
+/// The first or last position of a block at which a condition holds, found
+/// among 32-bit columns. Null unless `reduce` has that form.
+Value Lowering::foldPositions(alg::ReduceOp reduce, Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  Value index = getBoundIndex(reduce);
+  const Binding binding = *scope.find(index);
+  Combiner kind = getCombiner(reduce);
+  auto select = reduce.getValue().getDefiningOp<arith::SelectOp>();
+  APInt otherwise;
+  if (!foldsBlock(reduce) || !binding.origin || !select ||
+      select.getTrueValue() != index ||
+      !matchPattern(select.getFalseValue(), m_ConstantInt(&otherwise)) ||
+      !(kind == Combiner::Min
+            ? otherwise.isMaxSignedValue()
+            : kind == Combiner::Max && otherwise.isNegative()))
+    return nullptr;
+  Value none = b.i32(kind == Combiner::Min ? INT32_MAX : -1);
+  Value columns = b.select(lower(select.getCondition(), scope),
+                           b.narrow(b.iota(1, binding.extent)), none);
+  Value column = ReduceOp::create(
+      b, b.typeOf({getShape(columns.getType())[0], 1}, b.getI32Type()), kind,
+      columns);
+  return b.select(b.equal(column, none), lower(select.getFalseValue(), scope),
+                  b.add(binding.origin, b.widen(column)));
+}
+
 /// Folds the positions that `scope` has for the reduction's index into `total`,
 /// which may be null.
 Value Lowering::foldBlock(Operation *reduction, Scope &scope, Value total) {
@@ -48,6 +74,9 @@ Value Lowering::foldBlock(Operation *reduction, Scope &scope, Value total) {
     if (foldsBlock(contract) && scope.sweep.getMask())
       term = b.select(lower(scope.sweep.getKept(), scope), term,
                       b.zero(b.getF32Type()));
+  } else if (Value position =
+                 foldPositions(cast<alg::ReduceOp>(reduction), scope)) {
+    return position;
   } else {
     term = lower(reduction->getOperand(0), scope);
   }

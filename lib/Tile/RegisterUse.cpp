@@ -125,6 +125,11 @@ RegisterUse estimateRegisters(Operation *kernel, int64_t subtile) {
   return RegisterCounter(cast<KernelOp>(kernel), subtile).use;
 }
 
+int64_t limitRegisters(int64_t estimated) {
+  return std::max<int64_t>(llvm::divideCeilSigned(estimated * 3 / 2, 8) * 8,
+                           64);
+}
+
 int64_t countEntryRegisters(Operation *kernel) {
   constexpr int64_t besideAccumulator = 32;
   int64_t most = 0;

@@ -12,8 +12,9 @@ namespace raddle::tile {
 
 /// Uses of the indices that are this much slower than the best, under the
 /// middling shape, are given up once something fits.
-constexpr double worthTrying = 1.5;
+constexpr double worthTrying = 2;
 constexpr size_t mostUses = 3;
+constexpr int64_t mostElements = 32;
 
 void rank(std::vector<Candidate> &candidates) {
   llvm::stable_sort(candidates, [](const Candidate &a, const Candidate &b) {
@@ -45,16 +46,21 @@ Candidate TileSearch::evaluate(const Tiling &tiling) {
           estimateKernel(*Lowering(formula, tiling).run(), formula, machine)};
 }
 
-/// Whether each tile along `column` would repeat some reduction.
+/// Whether each tile along `column` would repeat some reduction, which a block
+/// that walks the columns could do once before its walk.
 bool TileSearch::hasInvariantReduction(Value column) {
-  return column && llvm::any_of(reductions, [&](Operation *reduction) {
-           return isa<func::FuncOp>(reduction->getParentOp()) &&
-                  llvm::none_of(reduction->getResults(), [&](Value result) {
-                    return formula.free.dependsOn(result, column);
-                  });
-         });
+  bool found = false;
+  for (Operation *reduction : reductions) {
+    auto varies = [&](Value result) {
+      return formula.free.dependsOn(result, column);
+    };
+    bool isInvariant = llvm::none_of(reduction->getResults(), varies);
+    if (!isInvariant && !llvm::all_of(reduction->getResults(), varies))
+      return false;
+    found |= isInvariant && isa<func::FuncOp>(reduction->getParentOp());
+  }
+  return column && found;
 }
-
 std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
                                                   Value onlyRow) {
   // Later axes come first, and so win ties: they are contiguous in memory.
@@ -149,9 +155,16 @@ void TileSearch::tryBlockedShapes(Tiling tiling,
     tiling.row = arrangement.getRows() > 1 ? row : nullptr;
     for (int64_t repeats : {1, 2, 4, 8}) {
       tiling.columns = tiling.block = repeats * arrangement.getQuantum();
-      found.push_back(evaluate(tiling));
-      if (!found.back().estimate.fits ||
-          static_cast<double>(tiling.block) >= longest)
+      // A warp shares rows only if they are short, since memory serves long
+      // runs best, and a thread's part stays small enough for many to run.
+      bool isLast = static_cast<double>(tiling.block) >= longest;
+      int64_t each = arrangement.patch[1] * repeats;
+      if (repeats > 1 && each * arrangement.patch[0] > mostElements)
+        break;
+      if (isLast || arrangement.across >= warpThreads ||
+          arrangement.patch[0] > 1)
+        found.push_back(evaluate(tiling));
+      if (isLast)
         break;
     }
   }
@@ -181,8 +194,7 @@ std::vector<Candidate> TileSearch::run(Value row) {
   for (auto [place, use] : llvm::enumerate(uses)) {
     if (place > 0 && found.front().estimate.fits &&
         (place >= mostUses ||
-         use.estimate.cycles > worthTrying * found.front().estimate.cycles *
-                                   (use.tiling.loop ? 2 : 1)))
+         use.estimate.cycles > worthTrying * uses.front().estimate.cycles))
       break;
     tryShapes(use.tiling, found);
   }

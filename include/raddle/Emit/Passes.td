@@ -36,4 +36,12 @@ def ExpandMathPass : Pass<"raddle-expand-math"> {
                            "::mlir::math::MathDialect"];
 }
 
+def OrderArithmeticPass : Pass<"raddle-order-arithmetic"> {
+  let summary = "Finish one element's arithmetic before starting the next";
+  let description = [{
+    Emission goes operation by operation, which would hold every intermediate
+    tile whole. Nothing moves past an operation that has effects.
+  }];
+}
+
 #endif // RADDLE_EMIT_PASSES_TD

@@ -46,6 +46,16 @@ struct Solution {
 /// answer on every run.
 constexpr unsigned defaultEffort = 4000000;
 
+/// A quick search among schedules whose wide clusters run out of phase, for an
+/// interval below `tooLong` and within 2% of the least that they allow.
+std::optional<Solution> findInPhase(const Problem &problem, Cycles tooLong,
+                                    unsigned effort = defaultEffort);
+
+/// Lowers the solution's interval to the least of any schedule, and proves
+/// that.
+void tighten(const Problem &problem, Solution &solution,
+             unsigned effort = defaultEffort);
+
 /// Finds the least interval. Fails if no schedule fits, or none was found.
 std::optional<Solution> minimizeInterval(const Problem &problem,
                                          unsigned effort = defaultEffort);

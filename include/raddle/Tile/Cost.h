@@ -55,6 +55,10 @@ struct RegisterUse {
 };
 RegisterUse estimateRegisters(mlir::Operation *kernel, int64_t subtile);
 
+/// The registers to allow each thread of a kernel that has no loading role. It
+/// hides latency by running many blocks at once, which fewer registers allow.
+int64_t limitRegisters(int64_t estimated);
+
 /// The registers that a block must start with. ptxas refuses an instruction
 /// that needs more, whatever its role is given later.
 int64_t countEntryRegisters(mlir::Operation *kernel);
