@@ -16,19 +16,20 @@ using namespace mlir;
 namespace raddle {
 namespace {
 
-constexpr int64_t registerStep = 20;
+/// A loop that leaves this many registers unused is not what spills.
+constexpr int64_t plenty = 28;
+constexpr int64_t registerStep = 12;
 
-/// The bytes that each function's first kernel spills.
-llvm::MapVector<Attribute, int64_t> findSpills(ModuleOp module) {
-  llvm::MapVector<Attribute, int64_t> spills;
+/// The report of each function's first kernel.
+llvm::MapVector<Attribute, DictionaryAttr> findReports(ModuleOp module) {
+  llvm::MapVector<Attribute, DictionaryAttr> reports;
   for (auto binary : module.getOps<gpu::BinaryOp>())
     for (auto object : binary.getObjects().getAsRange<gpu::ObjectAttr>())
       if (gpu::KernelTableAttr kernels = object.getKernels())
         for (gpu::KernelMetadataAttr kernel : kernels)
           if (auto report = kernel.getAttr<DictionaryAttr>("report"))
-            spills.insert({kernel.getAttr("function"),
-                           report.getAs<IntegerAttr>("spill_bytes").getInt()});
-  return spills;
+            reports.insert({kernel.getAttr("function"), report});
+  return reports;
 }
 
 class RetryOnSpill : public PassWrapper<RetryOnSpill, OperationPass<ModuleOp>> {
@@ -52,16 +53,22 @@ public:
     int64_t least = INT64_MAX;
     for (unsigned attempt = 1;; ++attempt) {
       int64_t total = 0;
-      for (auto [name, bytes] : findSpills(module)) {
+      bool canHelp = false;
+      for (auto [name, report] : findReports(module)) {
+        int64_t bytes = report.getAs<IntegerAttr>("spill_bytes").getInt();
+        auto spare = report.getAs<IntegerAttr>("spare_registers");
+        int64_t unused = spare ? spare.getInt() : (attempt - 1) * registerStep;
+        Operation *function = source->lookupSymbol(cast<StringAttr>(name));
         total += bytes;
-        if (Operation *function = source->lookupSymbol(cast<StringAttr>(name));
-            function && bytes > 0)
-          function->setAttr(spareRegistersAttr,
-                            Builder(module).getI64IntegerAttr(attempt * registerStep));
+        if (!function || bytes == 0 || unused >= plenty)
+          continue;
+        canHelp = true;
+        function->setAttr(spareRegistersAttr, Builder(module).getI64IntegerAttr(
+                                                  unused + registerStep));
       }
       if (total < std::exchange(least, std::min(least, total)))
         best = module.clone();
-      if (total == 0 || attempt > retries || !retry(*source))
+      if (!canHelp || attempt > retries || !retry(*source))
         break;
     }
     module.getRegion().takeBody(best->getRegion());

@@ -12,8 +12,9 @@
 namespace raddle {
 
 /// Runs `backEnd`, which ends in the assembler. While a function's first kernel
-/// spills, runs it again with fewer registers for that function, up to `retries`
-/// times, and keeps the attempt that spilled least.
+/// spills and its loop is short of registers, runs it again with fewer
+/// registers for that function, up to `retries` times, and keeps the attempt
+/// that spilled least.
 std::unique_ptr<mlir::Pass>
 createRetryOnSpillPass(const mlir::OpPassManager &backEnd, unsigned retries);
 

@@ -294,8 +294,7 @@ def Tile_LoadOp : Tile_Op<"load", [Pure, AttrSizedOperandSegments]> {
   }];
   let arguments = (ins Tile_Int:$tensor, Variadic<I32>:$origin, Tile_Int:$row_axis,
                        Optional<I1>:$suspect, OptionalAttr<Tile_Int>:$box_rows,
-                       DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive]>, "1">:$depth,
-                       UnitAttr:$streamed);
+                       DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive]>, "1">:$depth);
   let results = (outs Tile_SharedType:$result);
   let regions = (region MaxSizedRegion<1>:$boxes, MaxSizedRegion<1>:$kept);
   let assemblyFormat = [{
@@ -344,12 +343,11 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure, SameOperandsAndResultShape]> {
   let summary = "Reads the element at each offset where `valid`, else gives 0";
   let description = [{
     Neighbours along dimension `contiguous` are close in memory. Each `vector` of
-    them is one aligned access, which uses only the first's offset and flag. What a
-    `streamed` access or load reads, no other block does, so it misses the cache.
+    them is one aligned access, which uses only the first's offset and flag.
   }];
   let arguments = (ins Tile_Int:$tensor, Tile_ValueOf<I64>:$offsets,
                        Tile_ValueOf<I1>:$valid, OptionalAttr<Tile_Dim>:$contiguous,
-                       DefaultValuedAttr<Tile_Int, "1">:$vector, UnitAttr:$streamed);
+                       DefaultValuedAttr<Tile_Int, "1">:$vector);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $tensor `[` $offsets `]` `if` $valid attr-dict `:` type($offsets) `,`

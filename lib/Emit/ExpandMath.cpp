@@ -45,9 +45,9 @@ public:
         .Case([&](math::ErfOp) { return erf(x); })
         .Case([&](math::PowFOp power) { return pow(x, power.getRhs()); })
         .Case([&](arith::RemFOp rest) { return remainder(x, rest.getRhs()); })
-        .Case<math::SinOp, math::CosOp>([&](Operation *) {
-          op->setOperand(0, reduceAngle(x));
-          return Value();
+        .Case([&](math::SinOp) { return sin(reduceAngle(x)); })
+        .Case([&](math::CosOp) -> Value {
+          return math::CosOp::create(*this, reduceAngle(x));
         })
         .Default([](Operation *) { return Value(); });
   }
@@ -126,6 +126,13 @@ private:
                    {0.128379151, -0.376125246, 0.1128214, -0.026778888,
                     0.00501193013, -0.000609018316},
                    arith::SubFOp::create(*this, real(x, 1), tail));
+  }
+
+  /// The polynomial takes a small negative angle from the end of a quadrant.
+  Value sin(Value x) {
+    Value ofSize = math::SinOp::create(*this, abs(x));
+    return arith::MulFOp::create(
+        *this, ofSize, math::CopySignOp::create(*this, real(x, 1), x));
   }
 
   Value pow(Value x, Value y) {

@@ -36,6 +36,17 @@ solver::Cycles findBreakEven(KernelOp kernel, double cycles) {
   });
 }
 
+/// The registers that the schedule could do without in every role.
+int64_t countSpareRegisters(solver::Problem problem,
+                            const solver::Schedule &schedule) {
+  for (int64_t spare = 0;; ++spare) {
+    for (solver::Team &team : problem.teams)
+      --team.registers;
+    if (llvm::errorToBool(solver::check(problem, schedule)))
+      return spare;
+  }
+}
+
 /// Gives each store the role of its sub-tile, and each role its registers.
 /// `roles` lists the sub-tiles' roles, and then those of the loads.
 void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &machine) {
@@ -137,6 +148,11 @@ private:
         solver::addSlack(posed.get(), best.solution, effort);
       }
       posed.write(best.solution.schedule);
+      kernel.addToReport(
+          "spare_registers",
+          builder.getI64IntegerAttr(
+              kernel.getSpareRegisters() +
+              countSpareRegisters(posed.get(), best.solution.schedule)));
       assignRoles(kernel, best.solution.schedule.roles, machine);
       std::chrono::duration<double> spent =
           std::chrono::steady_clock::now() - began;

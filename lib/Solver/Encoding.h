@@ -38,6 +38,8 @@ public:
   Answer adopt(const z3::expr &wish);
 
   Schedule getSchedule() const;
+  /// Binds all queries, which lets Z3 simplify with it. Must come before them.
+  void require(const z3::expr &fact) { solver.add(fact); }
 
   z3::expr always() { return context.bool_val(true); }
   z3::expr precedes(const Dependence &edge);

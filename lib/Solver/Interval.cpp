@@ -33,8 +33,9 @@ public:
 
   bool attempt(Cycles ii) {
     Encoding encoding(problem, ii, effort);
-    Answer answer =
-        encoding.adopt(inPhase ? encoding.inPhaseOffset() : encoding.always());
+    if (inPhase)
+      encoding.require(encoding.inPhaseOffset());
+    Answer answer = encoding.adopt(encoding.always());
     if (answer == Answer::Yes)
       best = encoding.getSchedule();
     else
@@ -80,7 +81,7 @@ private:
 
 std::optional<Solution> findInPhase(const Problem &problem, Cycles tooLong,
                                     unsigned effort) {
-  IntervalSearch search(problem, std::max(effort / 4, 1U), /*inPhase=*/true);
+  IntervalSearch search(problem, effort, /*inPhase=*/true);
   Cycles least = search.bound.ii,
          most = std::min(search.getRoomy(), tooLong - 1);
   if (least <= most && !search.attempt(least) && least < most &&

@@ -37,6 +37,21 @@ DictionaryAttr describe(Candidate candidate, KernelOp kernel) {
   return report.getDictionary(b.getContext());
 }
 
+void print(const Candidate &candidate) {
+  auto name = [](Value index) { return index ? Formula::getName(index) : "-"; };
+  const auto &[formula, tiling, estimate] = candidate;
+  llvm::errs() << llvm::formatv(
+      "{0}: rows {1}={2} columns {3}={4}{5} loop {6}={7} across {8} patch "
+      "{9}x{10}: "
+      "{11:f0} cycles, {12} registers, {13} bytes{14}\n",
+      formula->function.getName(), name(tiling.row), tiling.getRows(),
+      name(tiling.column), tiling.columns, tiling.walksColumns ? " walked" : "",
+      name(tiling.loop ? getBoundIndex(tiling.loop) : nullptr), tiling.block,
+      tiling.arrangement.across, tiling.arrangement.patch[0],
+      tiling.arrangement.patch[1], estimate.cycles, estimate.registers,
+      estimate.sharedBytes, estimate.fits ? "" : ", too large");
+}
+
 /// Keeps `count` of the ranked candidates that fit. The scheduler may fail on
 /// the fastest, and then on all like it, so each next one that is chosen needs
 /// fewer registers or has another number of sub-tiles.
@@ -113,11 +128,14 @@ private:
         search.hasProducts &&
         (!best.arrangement.isAccumulator() ||
          formula.getTypicalSize(best.row) < 2 * subtileRows))
-      copies = regroup(formula);
+      copies = regroup(formula, !best.arrangement.isAccumulator());
     for (Regrouped &copy : copies)
       llvm::append_range(found,
                          TileSearch(*copy.formula, machine).run(copy.row));
     rank(found);
+    if (printCandidates)
+      for (const Candidate &candidate : found)
+        print(candidate);
     if (const Estimate &smallest = found.front().estimate; !smallest.fits)
       return emitError(function.getLoc())
              << "no tile fits the " << machine.name << ": the smallest needs "

@@ -126,9 +126,9 @@ private:
     auto bytes = static_cast<double>(load.getType().getBytes());
     use(Unit::Shared, bytes);
     // A request for less than 64 bytes takes as long as one for 64.
-    use(Unit::L2, layout.swizzle < 64 ? 2 * bytes : bytes);
-    if (load.getStreamed())
-      use(Unit::Dram, bytes);
+    auto share = load->getAttrOfType<FloatAttr>(typicalShareAttr);
+    use(Unit::L2, (layout.swizzle < 64 ? 2 * bytes : bytes) *
+                      (share ? share.getValueAsDouble() : 1));
     int64_t copies = layout.getNumSlabs() * layout.rows / load.getBoxHeight();
     cost.stall +=
         static_cast<double>(copies * machine.issueCycles.copyInstruction);
@@ -231,12 +231,7 @@ private:
       return;
     moveGlobal(gather.getType(), gather.getContiguous(), gather.getVector(),
                /*isCached=*/true);
-    if (auto [rows, columns] = getShape(gather.getType()); gather.getStreamed())
-      use(Unit::Dram,
-          static_cast<double>(
-              rows * columns *
-              getElementTypeOrSelf(gather.getType()).getIntOrFloatBitWidth()) /
-              8);
+
     waitForMemory();
   }
 

@@ -7,6 +7,8 @@
 #include "Estimate.h"
 #include "raddle/Tile/Cost.h"
 
+#include "llvm/ADT/TypeSwitch.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -19,10 +21,46 @@ constexpr double interference = 0.1;
 /// The share of a load's worst latency that shows when it only just fits.
 constexpr double exposure = 0.05;
 
-static double countCycles(const Cost &cost, double least) {
+/// Two limits on time that nothing keeps in step, such as a unit's work and the
+/// waits of those who feed it. Near each other, each causes gaps in the other.
+static double contend(double a, double b) {
+  constexpr double gaps = 0.25;
+  return std::max(a, b) + gaps * std::min(a, b);
+}
+
+static double countCycles(const Cost &cost) {
   double busiest = cost[cost.getBusiestUnit()];
   double all = std::accumulate(cost.demand.begin(), cost.demand.end(), 0.0);
-  return std::max(busiest, least) + interference * (all - busiest);
+  return busiest + interference * (all - busiest);
+}
+
+/// The bytes that cross the memory bus: each tensor, once for each loop that
+/// goes through it.
+static double countTraffic(KernelOp kernel, Formula &formula) {
+  SetVector<std::pair<int64_t, Block *>> passes;
+  kernel.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<LoadOp, GatherOp, StoreOp>(
+        [&](auto access) {
+          if (llvm::none_of(op->getUsers(), llvm::IsaPred<RecallOp>))
+            passes.insert({access.getTensor(), op->getBlock()});
+        });
+  });
+  func::FuncOp function = formula.function;
+  double bytes = 0;
+  for (int64_t tensor : llvm::make_first_range(passes)) {
+    int64_t result = tensor - function.getNumArguments();
+    Type type = result < 0 ? function.getArgumentTypes()[tensor]
+                           : function.getResultTypes()[result];
+    auto shape =
+        result < 0
+            ? function.getArgAttrOfType<ArrayAttr>(tensor, alg::kShapeAttr)
+            : function.getResultAttrOfType<ArrayAttr>(result, alg::kShapeAttr);
+    double size = getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8.0;
+    for (Attribute extent : shape ? shape.getValue() : ArrayRef<Attribute>())
+      size *= std::max(formula.getTypical(extent), 0.0);
+    bytes += size;
+  }
+  return bytes;
 }
 
 /// How often a block runs the body of `loop`.
@@ -78,15 +116,17 @@ Estimate estimateKernel(KernelOp kernel, Formula &formula,
   // Outside the pipelined loop a role does one thing at a time, and only other
   // roles and blocks fill the gaps.
   Cost once = estimateCost(*kernel.getBody(), machine);
-  double alone = once.stall + std::max(once[once.getBusiestUnit()],
-                                       once[Unit::Tensor] + once[Unit::Issue]);
-  double perBlock =
-      countCycles(once, alone / (subtiles * residents)) +
-      static_cast<double>(machine.latencies.blockStart) / residents;
+  double alone = std::max(once[once.getBusiestUnit()],
+                          once[Unit::Tensor] + once[Unit::Issue]) +
+                 once.stall;
+  double perBlock = contend(
+      countCycles(once),
+      (alone / subtiles + static_cast<double>(machine.latencies.blockStart)) /
+          residents);
 
   if (loop) {
     Cost trip = estimateCost(*loop.getBody(), machine);
-    double cycles = countCycles(trip, trip.stall / subtiles) +
+    double cycles = std::max(countCycles(trip), trip.stall / subtiles) +
                     static_cast<double>(2 * machine.issueCycles.synchronize);
     if (slotBytes > 0) {
       auto ahead = static_cast<double>(
@@ -101,7 +141,10 @@ Estimate estimateKernel(KernelOp kernel, Formula &formula,
     estimate.trips = waves * countTrips(loop);
     estimate.interval = trip[trip.getBusiestUnit()];
   }
-  estimate.cycles = waves * perBlock;
+  estimate.cycles =
+      contend(waves * perBlock,
+              countTraffic(kernel, formula) / machine.getRate(Unit::Dram) /
+                  static_cast<double>(machine.multiprocessors));
   return estimate;
 }
 

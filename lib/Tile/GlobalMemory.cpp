@@ -91,25 +91,6 @@ int64_t Lowering::chooseVector(alg::ReadOp read, Value index, int64_t run) {
   return vector;
 }
 
-/// Whether `read` differs from each block of the grid to every other.
-bool Lowering::isStreamed(alg::ReadOp read, Scope &scope) {
-  alg::IndexSet free = formula.free.get(read);
-  return llvm::all_of(formula.axes, [&](Value index) {
-    const Binding *binding = roots.front().find(index);
-    if (!binding ||
-        formula.getTypicalSize(index) <= static_cast<double>(binding->extent))
-      return true;
-    // The index may only bound a loop, whose own index then stands for it.
-    auto moves = [&](Value subscript) {
-      return !findTrend(formula, subscript, index, 2).is(Trend::Constant);
-    };
-    return llvm::any_of(read.getSubscripts(), moves) ||
-           (scope.sweep && free.contains(scope.sweep.getIndex()) &&
-            index != tiling.row && scope.sweep.getMask() &&
-            formula.free.dependsOn(scope.sweep.getMask(), index));
-  });
-}
-
 Value Lowering::gather(alg::ReadOp read, Scope &home) {
   TileBuilder &b = *home.builder;
   int64_t tensor = Formula::getTensorNumber(read);
@@ -127,8 +108,7 @@ Value Lowering::gather(alg::ReadOp read, Scope &home) {
                             [&](Value x, Value y) { return b.both(x, y); });
   Type element = read.getTensor().getType().getElementType();
   Type type = b.typeOf(getShape(offset.getType()), getStorageType(element));
-  auto stored = GatherOp::create(b, type, tensor, offset, valid, nullptr, 1,
-                                 isStreamed(read, home));
+  auto stored = GatherOp::create(b, type, tensor, offset, valid, nullptr, 1);
   for (unsigned dim : {0, 1})
     if (Value index = findIndexAlong(dim, read, home);
         index && isRegisterTile(type) &&

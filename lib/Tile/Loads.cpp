@@ -7,6 +7,8 @@
 #include "Lowering.h"
 #include "Subscripts.h"
 
+#include "raddle/Tile/Cost.h"
+
 using namespace mlir;
 
 namespace raddle::tile {
@@ -129,7 +131,14 @@ Value Lowering::load(Boxes boxes, Scope &scope, bool scrub) {
                             boxes.read.getType()),
       Formula::getTensorNumber(boxes.read), origin, boxes.rowAxis, suspect,
       isOneBox ? nullptr : b.getI64IntegerAttr(boxes.height),
-      isRepeated ? 2 : 1, isStreamed(boxes.read, scope));
+      isRepeated ? 2 : 1);
+  double share = 1;
+  for (Value index : {boxes.row, boxes.column})
+    share *= std::min(formula.getTypicalSize(index) /
+                          static_cast<double>(scope.find(index)->extent),
+                      1.0);
+  if (share < 1)
+    op->setAttr(typicalShareAttr, b.getF64FloatAttr(share));
 
   auto open = [&](Region &region, size_t arguments) {
     Block &block = region.emplaceBlock();

@@ -130,7 +130,7 @@ private:
   // GlobalMemory.cpp: what threads read and write themselves.
   mlir::Value gather(alg::ReadOp read, Scope &home);
   int64_t chooseVector(alg::ReadOp read, mlir::Value index, int64_t run);
-  bool isStreamed(alg::ReadOp read, Scope &scope);
+
   void store(int64_t number, alg::TensorOp result, Scope &scope);
   void noteRow(alg::ReadOp read, GatherOp gather, Scope &home);
   void keepRows();

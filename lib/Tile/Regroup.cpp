@@ -73,7 +73,7 @@ static Regrouped addRow(Formula &formula) {
   return {function, std::make_unique<Formula>(function, formula.typical), row};
 }
 
-std::vector<Regrouped> regroup(Formula &formula) {
+std::vector<Regrouped> regroup(Formula &formula, bool anyVector) {
   SmallVector<alg::ContractOp> products = getProducts(formula.function);
   auto isPackable = [&](Value index) {
     // A whole reduction over an axis binds the same index.
@@ -102,7 +102,8 @@ std::vector<Regrouped> regroup(Formula &formula) {
       if (outer != inner && isPackable(outer) && isPackable(inner) &&
           shareFactor(outer, inner))
         copies.push_back(pack(formula, outer, inner));
-  if (Regrouped copy = addRow(formula); copy.formula->axes.contains(copy.row))
+  if (Regrouped copy = addRow(formula);
+      anyVector && copy.formula->axes.contains(copy.row))
     copies.push_back(std::move(copy));
   return copies;
 }

@@ -19,9 +19,9 @@ struct Regrouped {
 };
 
 /// The copies worth trying when no index of `formula` fills the rows: each pair
-/// of result axes that share a factor, packed into one index, and an index of
-/// size 1 for products that have a vector on one side.
-std::vector<Regrouped> regroup(Formula &formula);
+/// of result axes that share a factor, packed into one index, and if
+/// `anyVector` an index of size 1 for products that have a vector on one side.
+std::vector<Regrouped> regroup(Formula &formula, bool anyVector);
 
 } // namespace raddle::tile
 

@@ -35,6 +35,8 @@ struct Cost {
 
 /// The attribute of a loop that holds its trips at the typical sizes.
 inline constexpr llvm::StringLiteral typicalTripsAttr = "tile.typical_trips";
+/// The attribute of a load that holds how much of its tile is then in range.
+inline constexpr llvm::StringLiteral typicalShareAttr = "tile.typical_share";
 
 /// The operations of `block` that remain on an interior trip, where masks are
 /// gone, in order.

@@ -20,7 +20,9 @@ def ChooseTilesPass : Pass<"raddle-choose-tiles", "::mlir::ModuleOp"> {
     ListOption<"typical", "typical", "std::string",
                "Typical run-time sizes and scalars, as NAME=VALUE">,
     Option<"candidates", "candidates", "unsigned", "8",
-           "How many alternatives to keep">
+           "How many alternatives to keep">,
+    Option<"printCandidates", "print-candidates", "bool", "false",
+           "Print each tiling and its prediction to standard error">
   ]);
   let dependentDialects = ["::raddle::tile::TileDialect",
                            "::mlir::arith::ArithDialect",
