@@ -101,7 +101,8 @@ const char *raddleLastFaultKind(void);
 /// Unless `status` is RaddleSuccess, prints the last error and exits with 1.
 void raddleExitOnError(RaddleStatus status);
 
-/// Loading needs no GPU: code goes to a device at its first launch there.
+/// Loading needs no GPU: code and embedded constants go to a device at the
+/// first launch there, which waits for them.
 RaddleStatus raddleLoad(const char *folder, RaddleModule **module);
 RaddleStatus raddleLoadFiles(const RaddleFile *files, size_t count,
                              RaddleModule **module);

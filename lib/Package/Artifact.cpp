@@ -203,6 +203,19 @@ FailureOr<std::vector<ArtifactFile>> runtimeFiles(func::FuncOp function) {
   if (Attribute requirements = function->getAttr("raddle.requires"))
     manifest["requires"] = toJson(requirements);
   std::vector<ArtifactFile> files;
+  json::Array constants;
+  for (Attribute constant : plan.constants) {
+    NamedAttrList fields(dyn_cast<DictionaryAttr>(constant));
+    auto data = dyn_cast_if_present<StringAttr>(fields.erase("data"));
+    files.push_back({llvm::formatv("{0}_constant{1}.bin", signature->name,
+                                   constants.size()),
+                     data ? data.str() : ""});
+    json::Object entry = toJson(fields.getDictionary(function.getContext()));
+    entry["data"] = files.back().name;
+    constants.push_back(std::move(entry));
+  }
+  if (!constants.empty())
+    manifest["constants"] = std::move(constants);
   auto describe = [&](const Kernel &kernel) {
     json::Object entry = toJson(kernel.launch);
     for (auto [kind, code] :

@@ -14,6 +14,7 @@ namespace raddle {
 namespace {
 
 constexpr StringLiteral planAttrName = "raddle.plan";
+constexpr StringLiteral constantsAttrName = "raddle.constants";
 constexpr StringLiteral reportAttrName = "raddle.report";
 
 func::FuncOp calleeOf(func::CallOp call) {
@@ -53,6 +54,26 @@ void mergeReport(func::FuncOp plan, func::FuncOp stage) {
   plan->setAttr(reportAttrName, report.getDictionary(plan.getContext()));
 }
 
+NamedAttrList describe(const Operand &tensor, Builder b) {
+  return ArrayRef<NamedAttribute>{
+      {"name", b.getStringAttr(tensor.name)},
+      {"dtype", b.getStringAttr(StringRef(tensor.type->name))},
+      {"shape", tensor.shape}};
+}
+
+void setPlan(func::FuncOp function, const Plan &plan) {
+  Builder b(function);
+  SmallVector<Attribute> stages;
+  for (const Stage &stage : plan.stages)
+    stages.push_back(b.getDictionaryAttr({{"function", stage.function},
+                                          {"arguments", stage.arguments},
+                                          {"results", stage.results}}));
+  function->setAttr(planAttrName,
+                    b.getDictionaryAttr({{"stages", b.getArrayAttr(stages)},
+                                         {"workspace", plan.workspace},
+                                         {"constants", plan.constants}}));
+}
+
 LogicalResult record(func::FuncOp plan, SetVector<Operation *> &callees) {
   Builder b(plan);
   DenseMap<Value, int64_t> numbers;
@@ -69,7 +90,8 @@ LogicalResult record(func::FuncOp plan, SetVector<Operation *> &callees) {
         values, [&](Value value) { return numbers.lookup(value); }));
   };
 
-  SmallVector<Attribute> stages, workspace;
+  SmallVector<Stage> stages;
+  SmallVector<Attribute> workspace;
   for (auto call : plan.getOps<func::CallOp>()) {
     func::FuncOp callee = calleeOf(call);
     FailureOr<Signature> signature = signatureOf(callee);
@@ -80,33 +102,86 @@ LogicalResult record(func::FuncOp plan, SetVector<Operation *> &callees) {
       if (numbers.contains(value))
         continue;
       numbers[value] = next++;
-      workspace.push_back(b.getDictionaryAttr(
-          {{"name", b.getStringAttr(type.name)},
-           {"dtype", b.getStringAttr(StringRef(type.type->name))},
-           {"shape", type.shape}}));
+      workspace.push_back(describe(type, b).getDictionary(b.getContext()));
     }
-    stages.push_back(
-        b.getDictionaryAttr({{"function", callee.getSymNameAttr()},
-                             {"arguments", numbersOf(call.getOperands())},
-                             {"results", numbersOf(call.getResults())}}));
+    stages.push_back({callee.getSymNameAttr(), numbersOf(call.getOperands()),
+                      numbersOf(call.getResults())});
     callees.insert(callee);
     mergeReport(plan, callee);
   }
-  plan->setAttr(planAttrName, b.getDictionaryAttr(
-                                  {{"stages", b.getArrayAttr(stages)},
-                                   {"workspace", b.getArrayAttr(workspace)}}));
+  setPlan(plan, {stages, b.getArrayAttr(workspace), b.getArrayAttr({})});
   plan.eraseBody();
   plan.setPrivate();
   return success();
+}
+
+LogicalResult recordConstants(func::FuncOp function) {
+  auto values = dyn_cast<ArrayAttr>(function->removeAttr(constantsAttrName));
+  FailureOr<Signature> signature = signatureOf(function);
+  if (failed(signature))
+    return failure();
+  if (!values || values.size() > function.getNumArguments())
+    return emitError(function.getLoc())
+           << constantsAttrName
+           << " must list the values of the last arguments";
+  if (!SymbolTable::symbolKnownUseEmpty(function, function->getParentOp()))
+    return emitError(function.getLoc())
+           << "a function with " << constantsAttrName
+           << " must have no callers";
+
+  Builder b(function);
+  int64_t count = std::ssize(values),
+          first = function.getNumArguments() - count;
+  SmallVector<Attribute> constants;
+  for (auto [i, value] : llvm::enumerate(values)) {
+    const Operand &operand = signature->arguments[first + i];
+    auto type = dyn_cast<ShapedType>(function.getArgumentTypes()[first + i]);
+    auto data = dyn_cast<StringAttr>(value);
+    if (!type || !type.hasStaticShape() || !data ||
+        std::ssize(data) != type.getNumElements() * operand.type->bytes)
+      return emitError(function.getLoc())
+             << "'" << operand.name
+             << "' must be a tensor of fixed size, with its "
+             << "bytes in " << constantsAttrName;
+    NamedAttrList entry = describe(operand, b);
+    entry.set("data", data);
+    constants.push_back(entry.getDictionary(b.getContext()));
+  }
+
+  Plan plan = planOf(function);
+  plan.constants = b.getArrayAttr(constants);
+  int64_t passedOver = function.getNumResults() + std::ssize(plan.workspace);
+  auto renumber = [&](ArrayAttr &numbers) {
+    SmallVector<int64_t> moved;
+    for (auto number : numbers.getAsRange<IntegerAttr>()) {
+      int64_t old = number.getInt();
+      moved.push_back(old < first           ? old
+                      : old < first + count ? old + passedOver
+                                            : old - count);
+    }
+    numbers = b.getI64ArrayAttr(moved);
+  };
+  for (Stage &stage : plan.stages) {
+    renumber(stage.arguments);
+    renumber(stage.results);
+  }
+  setPlan(function, plan);
+  BitVector erased(function.getNumArguments());
+  return function.eraseArguments(erased.set(first, first + count));
 }
 
 } // namespace
 
 FailureOr<SetVector<Operation *>> recordPlans(ModuleOp module) {
   SetVector<Operation *> stages;
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
+    bool isCompiled = isPlan(function) || function->hasAttr(kernelsAttrName);
     if (isPlan(function) && failed(record(function, stages)))
       return failure();
+    if (isCompiled && function->hasAttr(constantsAttrName) &&
+        failed(recordConstants(function)))
+      return failure();
+  }
   return stages;
 }
 
@@ -121,12 +196,15 @@ Plan planOf(func::FuncOp function) {
     int64_t numArguments = function.getNumArguments();
     return {{{function.getSymNameAttr(), range(0, numArguments),
               range(numArguments, function.getNumResults())}},
+            b.getArrayAttr({}),
             b.getArrayAttr({})};
   }
   // The attribute may have been edited as text. A damaged one has no stages.
-  Plan plan{{}, recorded.getAs<ArrayAttr>("workspace")};
+  Plan plan{{},
+            recorded.getAs<ArrayAttr>("workspace"),
+            recorded.getAs<ArrayAttr>("constants")};
   auto stages = recorded.getAs<ArrayAttr>("stages");
-  if (!stages || !plan.workspace)
+  if (!stages || !plan.workspace || !plan.constants)
     return {};
   for (Attribute entry : stages) {
     auto fields = dyn_cast<DictionaryAttr>(entry);

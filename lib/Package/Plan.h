@@ -14,8 +14,8 @@ namespace raddle {
 /// On a function that is one formula: its alternative kernels, best first.
 constexpr llvm::StringLiteral kernelsAttrName = "raddle.kernels";
 
-/// Operands are numbered through the function's arguments, its results and the
-/// workspace.
+/// Operands are numbered through the function's arguments, its results, the
+/// workspace and the constants.
 struct Stage {
   /// The function that the stage's kernels were made from.
   mlir::StringAttr function;
@@ -28,10 +28,14 @@ struct Plan {
   /// The `name`, `dtype` and `shape` of each tensor that is passed only between
   /// stages.
   mlir::ArrayAttr workspace;
+  /// The same, and the bytes as `data`, for each tensor that the artifact
+  /// holds.
+  mlir::ArrayAttr constants;
 };
 
 /// Turns each function that only calls functions with kernels into a
-/// declaration with a `raddle.plan`. Returns those stages.
+/// declaration with a `raddle.plan`. Returns those stages. A function's
+/// `raddle.constants`, the values of its last arguments, move into its plan.
 mlir::FailureOr<llvm::SetVector<mlir::Operation *>>
 recordPlans(mlir::ModuleOp module);
 

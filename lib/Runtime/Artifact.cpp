@@ -74,6 +74,8 @@ public:
     section = Section::Sizes;
     artifact.requirements = requirements(manifest);
     addTensors(manifest.at("workspace"));
+    if (manifest.contains("constants"))
+      addConstants(manifest.at("constants"));
     section = Section::Kernels;
     for (const Json &entry : list(manifest.at("kernels")))
       addStage(entry);
@@ -93,18 +95,37 @@ private:
     }
   }
 
-  std::vector<size_t> operandNumbers(const Json &json, size_t least) const {
+  void addConstants(const Json &json) {
+    size_t number = artifact.operands.size();
+    addTensors(json);
+    for (const Json &entry : list(json)) {
+      const OperandType &type = artifact.operands[number++];
+      artifact.constants.push_back(contentsOf(entry.at("data")));
+      double bytes = type.type->bytes;
+      for (const Json &extent : list(entry.at("shape")))
+        bytes *= static_cast<double>(
+            integer(extent, "a constant's size", 0, INT64_MAX));
+      if (bytes != static_cast<double>(artifact.constants.back().size()))
+        throw Error(RaddleInvalidArtifact, entry.at("data").get<std::string>(),
+                    " does not have the size of '", type.name, "'");
+    }
+  }
+
+  std::vector<size_t> operandNumbers(const Json &json, size_t begin,
+                                     size_t end) const {
     std::vector<size_t> numbers;
     for (const Json &entry : list(json))
       numbers.push_back(integer(entry, "an operand's number",
-                                static_cast<int64_t>(least),
-                                std::ssize(artifact.operands) - 1));
+                                static_cast<int64_t>(begin),
+                                static_cast<int64_t>(end) - 1));
     return numbers;
   }
 
   void addStage(const Json &json) {
-    Stage stage{operandNumbers(json.at("arguments"), 0),
-                operandNumbers(json.at("results"), artifact.numArguments)};
+    Stage stage{
+        operandNumbers(json.at("arguments"), 0, artifact.operands.size()),
+        operandNumbers(json.at("results"), artifact.numArguments,
+                       artifact.firstConstant())};
     stageOperands = stage.arguments;
     std::ranges::copy(stage.results, std::back_inserter(stageOperands));
     for (const Json *entry = &json; entry; entry = entry->contains("fallback")
@@ -206,7 +227,7 @@ private:
     reject("'", kind, "' is no kind of parameter");
   }
 
-  std::string code(const std::string &fileName) const {
+  std::string contentsOf(const std::string &fileName) const {
     if (fileName.find('/') != std::string::npos)
       reject("'", fileName, "' is outside the artifact");
     return readFile(fileName);
@@ -221,8 +242,8 @@ private:
   }
 
   Kernel kernel(const Json &json) {
-    Kernel kernel{json.at("name"), code(json.at("ptx")),
-                  code(json.at("cubin"))};
+    Kernel kernel{json.at("name"), contentsOf(json.at("ptx")),
+                  contentsOf(json.at("cubin"))};
     if (!isWholeElf(kernel.cubin))
       throw Error(RaddleInvalidArtifact, json.at("cubin").get<std::string>(),
                   " is not a whole cubin");

@@ -146,6 +146,7 @@ struct CudaProgram::Image {
       return;
     // The last launch may still be running.
     api().ctxSynchronize();
+    constants.reset();
     for (cuda::Handle module : modules)
       api().moduleUnload(module);
     api().ctxPopCurrent(&context);
@@ -183,6 +184,7 @@ struct CudaProgram::Image {
   std::vector<cuda::Handle> modules;
   std::vector<cuda::Handle> functions;
   cuda::Address zeros = 0;
+  DeviceMemory constants;
 };
 
 namespace {
@@ -243,6 +245,11 @@ CudaProgram::Image &CudaProgram::imageOn(int ordinal) {
     auto image = std::make_unique<Image>(gpu);
     for (const Kernel &kernel : artifact.kernels)
       image->load(kernel);
+    if (std::vector<std::byte> data = packConstants(artifact); !data.empty()) {
+      image->constants = copyToDevice(data.data(), data.size());
+      // The copy is not ordered before work on a non-blocking stream.
+      check(api().streamSynchronize(nullptr), "copy to the GPU");
+    }
     slot = std::move(image);
   }
   return *slot;
@@ -252,7 +259,9 @@ void CudaProgram::launch(Bindings bindings, void *stream) {
   std::optional<int> gpu = findGpu(artifact, bindings.operands);
   if (!gpu)
     return;
-  CudaDriver driver(artifact, imageOn(*gpu), stream);
+  Image &image = imageOn(*gpu);
+  placeConstants(artifact, bindings, image.constants.get());
+  CudaDriver driver(artifact, image, stream);
   runtime::launch(artifact, std::move(bindings), driver);
 }
 
@@ -263,7 +272,8 @@ void CudaProgram::runOnCopies(Bindings bindings) {
       throw Error(RaddleInvalidArgument, describe(artifact, i),
                   " must be contiguous to be copied from the GPU");
 
-  CudaDriver driver(artifact, imageOn(0), nullptr);
+  Image &image = imageOn(0);
+  CudaDriver driver(artifact, image, nullptr);
   std::vector<RaddleOperand> copies = host;
   std::vector<DeviceMemory> memory;
   for (size_t i = 0; i < host.size(); ++i) {
@@ -279,6 +289,7 @@ void CudaProgram::runOnCopies(Bindings bindings) {
   size_t bytes = workspaceBytes(artifact, bindings);
   DeviceMemory workspace = bytes ? allocate(bytes) : nullptr;
   placeWorkspace(artifact, bindings, workspace.get(), bytes);
+  placeConstants(artifact, bindings, image.constants.get());
   runtime::launch(artifact, std::move(bindings), driver);
   check(api().streamSynchronize(nullptr), "finish the kernels");
   for (size_t i = artifact.numArguments; i < host.size(); ++i) {

@@ -265,9 +265,10 @@ bool mayOverlap(const RaddleOperand &a, const RaddleOperand &b) {
 }
 
 std::string describe(const Artifact &artifact, size_t operand) {
-  const char *kind = operand < artifact.numArguments ? "argument"
-                     : operand < artifact.numPassed  ? "result"
-                                                     : "workspace tensor";
+  const char *kind = operand < artifact.numArguments      ? "argument"
+                     : operand < artifact.numPassed       ? "result"
+                     : operand < artifact.firstConstant() ? "workspace tensor"
+                                                          : "constant";
   return concat(kind, " '", artifact.operands[operand].name, "'");
 }
 

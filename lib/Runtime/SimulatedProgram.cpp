@@ -31,8 +31,8 @@ HostMemory allocatePoisoned(size_t bytes) {
     return nullptr;
   HostMemory memory(std::aligned_alloc(RADDLE_WORKSPACE_ALIGNMENT, bytes));
   if (!memory)
-    throw Error(RaddleInvalidArgument, "the workspace of ", bytes,
-                " bytes does not fit this machine's memory");
+    throw Error(RaddleInvalidArgument, "the simulator cannot allocate the ",
+                bytes, " bytes that this call needs");
   std::memset(memory.get(), 0xff, bytes);
   return memory;
 }
@@ -153,6 +153,10 @@ void SimulatedProgram::launch(Bindings bindings,
   size_t bytes = workspaceBytes(artifact, bindings);
   HostMemory workspace = allocatePoisoned(bytes);
   placeWorkspace(artifact, bindings, workspace.get(), bytes);
+  std::vector<std::byte> packed = packConstants(artifact);
+  HostMemory constants = allocatePoisoned(packed.size());
+  std::ranges::copy(packed, static_cast<std::byte *>(constants.get()));
+  placeConstants(artifact, bindings, constants.get());
   SimulatorDriver driver(artifact, *this, bindings.operands, options);
   runtime::launch(artifact, bindings, driver);
 }

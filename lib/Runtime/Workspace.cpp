@@ -1,4 +1,4 @@
-//===- Workspace.cpp - The tensors between stages -------------------------===//
+//===- Workspace.cpp - The tensors that no caller passes ------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 namespace raddle::runtime {
 namespace {
@@ -32,9 +33,10 @@ struct Layout {
   int64_t bytes = 0;
 };
 
-Layout layOut(const Artifact &artifact, const Bindings &bindings) {
+Layout layOut(const Artifact &artifact, const Bindings &bindings, size_t begin,
+              size_t end) {
   Layout layout;
-  for (size_t i = artifact.numPassed; i < artifact.operands.size(); ++i) {
+  for (size_t i = begin; i < end; ++i) {
     const OperandType &type = artifact.operands[i];
     RaddleOperand tensor{std::bit_cast<void *>(layout.bytes), type.type->code,
                          static_cast<int32_t>(type.shape.size())};
@@ -60,6 +62,25 @@ Layout layOut(const Artifact &artifact, const Bindings &bindings) {
   return layout;
 }
 
+Layout layOutWorkspace(const Artifact &artifact, const Bindings &bindings) {
+  return layOut(artifact, bindings, artifact.numPassed,
+                artifact.firstConstant());
+}
+
+Layout layOutConstants(const Artifact &artifact) {
+  return layOut(artifact, {}, artifact.firstConstant(),
+                artifact.operands.size());
+}
+
+void place(const Layout &layout, void *memory, Bindings &bindings) {
+  for (RaddleOperand tensor : layout.tensors) {
+    tensor.data = isEmpty(tensor) ? nullptr
+                                  : static_cast<std::byte *>(memory) +
+                                        std::bit_cast<int64_t>(tensor.data);
+    bindings.operands.push_back(tensor);
+  }
+}
+
 void checkMemory(const Artifact &artifact, const Bindings &bindings,
                  void *memory, size_t given, int64_t needed) {
   if (given < static_cast<size_t>(needed))
@@ -83,20 +104,37 @@ void checkMemory(const Artifact &artifact, const Bindings &bindings,
 } // namespace
 
 size_t workspaceBytes(const Artifact &artifact, const Bindings &bindings) {
-  return layOut(artifact, bindings).bytes;
+  return layOutWorkspace(artifact, bindings).bytes;
 }
 
 void placeWorkspace(const Artifact &artifact, Bindings &bindings, void *memory,
                     size_t bytes) {
-  Layout layout = layOut(artifact, bindings);
+  Layout layout = layOutWorkspace(artifact, bindings);
   if (layout.bytes != 0)
     checkMemory(artifact, bindings, memory, bytes, layout.bytes);
-  for (RaddleOperand &tensor : layout.tensors) {
-    tensor.data = isEmpty(tensor) ? nullptr
-                                  : static_cast<std::byte *>(memory) +
-                                        std::bit_cast<int64_t>(tensor.data);
-    bindings.operands.push_back(tensor);
+  place(layout, memory, bindings);
+}
+
+std::vector<std::byte> packConstants(const Artifact &artifact) {
+  Layout layout = layOutConstants(artifact);
+  std::vector<std::byte> packed(layout.bytes);
+  for (size_t i = 0; i < layout.tensors.size(); ++i) {
+    const RaddleOperand &tensor = layout.tensors[i];
+    const std::string &data = artifact.constants[i];
+    int64_t row = dataTypes[tensor.type].bytes *
+                  (tensor.rank > 0 ? tensor.shape[tensor.rank - 1] : 1);
+    auto to = std::bit_cast<int64_t>(tensor.data);
+    for (size_t from = 0; from < data.size(); from += row) {
+      std::memcpy(&packed[to], &data[from], row);
+      to += roundUp(row, rowAlignment);
+    }
   }
+  return packed;
+}
+
+void placeConstants(const Artifact &artifact, Bindings &bindings,
+                    void *memory) {
+  place(layOutConstants(artifact), memory, bindings);
 }
 
 } // namespace raddle::runtime

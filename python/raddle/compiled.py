@@ -297,6 +297,7 @@ def load(folder: str | os.PathLike[str]) -> Compiled:
         if manifest["format_version"] == _runtime.FORMAT_VERSION:
             names = [f"{manifest['name']}.h"]
             names += [name for kernel in manifest["kernels"] for name in _code_files(kernel)]
+            names += [constant["data"] for constant in manifest.get("constants", ())]
             files |= {name: (path / name).read_bytes() for name in names if "/" not in name}
         return Compiled(files)
     except OSError as problem:

@@ -63,3 +63,9 @@ func.func @plan() -> (tensor<f32>, tensor<f32>) {
   return %0, %0 : tensor<f32>, tensor<f32>
 }
 func.func private @f() -> tensor<f32> attributes {raddle.kernels = [@kernels::@f_0]}
+
+// -----
+
+// expected-error @below {{'w' must be a tensor of fixed size, with its bytes in raddle.constants}}
+func.func private @f(tensor<4xi8> {alg.name = "w", alg.shape = [4]})
+    attributes {raddle.constants = ["abc"], raddle.kernels = [@kernels::@f_0]}

@@ -26,10 +26,9 @@ def tile():
     return rd.compile_mlir(source("tile"), "sm_90a")
 
 
-def compile_plan(stages):
-    """Compiles plan.mlir with `stages` in place of scale.mlir."""
+def compile_plan(text):
+    """Assembles first, since the earlier stages take only formulas as callees."""
     command = [_native.tool("raddle-opt"), "--raddle-assemble"]
-    text = stages + source("tile") + source("plan")
     assembled = subprocess.run(command, input=text, text=True, capture_output=True, check=True)
     return rd.compile_mlir(assembled.stdout, "sm_90a")
 
@@ -37,4 +36,21 @@ def compile_plan(stages):
 @functools.cache
 def plan():
     """The first 8 x 32 tile of scale applied twice, and scale applied once."""
-    return compile_plan(source("scale"))
+    return compile_plan(source("scale") + source("tile") + source("plan"))
+
+
+def fixed(text, x):
+    """`text` for the shape of `x` alone."""
+    text = text.replace("?x?", "{}x{}".format(*x.shape))
+    return text.replace('"M"', str(x.shape[0])).replace('"N"', str(x.shape[1]))
+
+
+def constants(x):
+    """The attribute that makes `x` the value of a function's last argument."""
+    return 'raddle.constants = ["' + "".join(f"\\{byte:02X}" for byte in x.tobytes()) + '"]'
+
+
+def tile_of(x):
+    """tile, with `x` embedded."""
+    text = fixed(source("tile"), x).replace("raddle.kernels", f"{constants(x)}, raddle.kernels")
+    return rd.compile_mlir(text, "sm_90a")

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from handwritten import plan, scale, source, tile
+from handwritten import plan, scale, source, tile, tile_of
 
 import raddle as rd
 from raddle import _dlpack, _native
@@ -183,6 +183,18 @@ def test_running_on_copies_leaves_nothing_behind():
     del compiled
     gc.collect()
     assert (state.allocations, state.modules) == before
+
+
+def test_constants_go_to_the_gpu_once():
+    compiled, out = tile_of(X), Tensor(np.ones((8, 32), np.float32))
+    compiled.save(ARTIFACTS / "constants")
+    before = state.allocations
+    for result in (compiled(out=out).array, compiled.run()):
+        np.testing.assert_array_equal(result, np.pad(X, [(0, 3), (0, 20)]))
+    assert state.allocations == before + 1
+    del compiled
+    gc.collect()
+    assert state.allocations == before
 
 
 def test_raddle_run(tmp_path):

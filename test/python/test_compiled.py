@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from handwritten import compile_plan, plan, scale, source, tile
+from handwritten import compile_plan, constants, fixed, plan, scale, source, tile, tile_of
 
 import raddle as rd
 from raddle import sim
@@ -77,9 +77,25 @@ def test_the_report_has_the_stages_and_the_workspace():
 
 
 def test_an_unwritten_workspace_shows_as_nan():
-    corner, _ = compile_plan(source("scale").replace('blocks = "M"', "blocks = 1")).simulate(1, X)
+    one_row = source("scale").replace('blocks = "M"', "blocks = 1")
+    corner, _ = compile_plan(one_row + source("tile") + source("plan")).simulate(1, X)
     np.testing.assert_array_equal(corner[0, :12], X[0] + 2)
     assert np.isnan(corner[1:5, :12]).all()
+
+
+def test_the_artifact_holds_its_constants(tmp_path):
+    tile_of(X[:, :5]).save(tmp_path)
+    np.testing.assert_array_equal(rd.load(tmp_path).simulate(), np.pad(X[:, :5], [(0, 3), (0, 27)]))
+    cut_short(tmp_path / "tile_constant0.bin")
+    with pytest.raises(rd.Error, match=r"tile_constant0\.bin does not have the size of 'x'"):
+        rd.load(tmp_path)
+
+
+def test_a_plan_with_a_constant():
+    text = source("plan").replace(") {\n", f") attributes {{{constants(X)}}} {{\n")
+    corner, once = compile_plan(fixed(source("scale") + source("tile") + text, X)).simulate(2)
+    np.testing.assert_array_equal(once, X * 2 + 1)
+    np.testing.assert_array_equal(corner[:5, :12], X * 4 + 3)
 
 
 def test_the_trace_shows_which_alternative_ran(tmp_path):

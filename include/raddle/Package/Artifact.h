@@ -23,7 +23,8 @@ struct ArtifactFile {
 /// The functions of `module` whose kernels have been assembled.
 llvm::SmallVector<mlir::func::FuncOp> assembledFunctions(mlir::ModuleOp module);
 
-/// The files that the runtime reads: each kernel's code, then the manifest.
+/// The files that the runtime reads: the constants, each kernel's code, then
+/// the manifest.
 mlir::FailureOr<std::vector<ArtifactFile>>
 runtimeFiles(mlir::func::FuncOp function);
 

@@ -21,6 +21,8 @@ def AssemblePass : Pass<"raddle-assemble", "mlir::ModuleOp"> {
     A function that only calls such functions is a plan, and they are its
     stages. It becomes a declaration whose `raddle.plan` lists the stages and
     the workspace, which holds each result of a call that is not returned.
+    Arguments whose bytes are given in `raddle.constants` leave the signature
+    and join the plan.
 
     LLVM only tidies: it does not unroll, fuse floating-point operations or
     sink instructions, so the order that the emitter chose reaches ptxas.

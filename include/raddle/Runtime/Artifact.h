@@ -20,7 +20,7 @@ namespace raddle::runtime {
 /// a launch allocates nothing.
 inline constexpr const char *zerosSymbol = "raddle$zeros";
 
-/// The declared type of an argument, a result or an intermediate tensor.
+/// The declared type of an operand.
 struct OperandType {
   std::string name;
   const DataType *type = nullptr;
@@ -80,14 +80,19 @@ struct Artifact {
   static Artifact read(const FileReader &readFile);
   static Artifact read(const std::filesystem::path &folder);
 
+  size_t firstConstant() const { return operands.size() - constants.size(); }
+
   std::string name;
   std::string target;
   std::vector<std::string> sizeNames;
-  /// The arguments, the results, and then the tensors in the workspace.
+  /// The arguments, the results, the tensors in the workspace, and then the
+  /// constants.
   std::vector<OperandType> operands;
   size_t numArguments = 0;
   /// The arguments and results, which the caller passes.
   size_t numPassed = 0;
+  /// The elements of each constant, in row-major order.
+  std::vector<std::string> constants;
   /// On the sizes, where no shape can state it.
   std::vector<Requirement> requirements;
   std::vector<Kernel> kernels;

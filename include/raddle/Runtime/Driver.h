@@ -40,7 +40,8 @@ public:
 };
 
 /// Runs one kernel of each stage in order, or none at all if some stage has no
-/// kernel that takes the operands. The workspace must have been placed.
+/// kernel that takes the operands. The workspace and the constants must have
+/// been placed.
 void launch(const Artifact &artifact, Bindings bindings, Driver &driver);
 
 } // namespace raddle::runtime

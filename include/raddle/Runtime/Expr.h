@@ -22,7 +22,7 @@ namespace raddle::runtime {
 struct Bindings {
   /// Indexed like the manifest's size names.
   std::vector<std::optional<int64_t>> sizes;
-  /// The caller's, and then those in the workspace once that is placed.
+  /// The caller's, and then the workspace's and the constants once placed.
   std::vector<RaddleOperand> operands;
   int64_t smCount = 0;
 };

@@ -1,4 +1,4 @@
-//===- Workspace.h - The tensors between stages -----------------*- C++ -*-===//
+//===- Workspace.h - The tensors that no caller passes ----------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -18,6 +18,13 @@ size_t workspaceBytes(const Artifact &artifact, const Bindings &bindings);
 /// it to the operands of `bindings`.
 void placeWorkspace(const Artifact &artifact, Bindings &bindings, void *memory,
                     size_t bytes);
+
+/// The constants, laid out as a workspace would be.
+std::vector<std::byte> packConstants(const Artifact &artifact);
+
+/// Appends the constants to the operands, after the workspace's tensors.
+/// `memory` holds what packConstants gives, and is aligned as a workspace.
+void placeConstants(const Artifact &artifact, Bindings &bindings, void *memory);
 
 } // namespace raddle::runtime
 
