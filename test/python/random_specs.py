@@ -7,8 +7,12 @@ runs seeds 0 to 1999 and prints each failure with its spec. `--show` prints ever
 
 import argparse
 import collections
+import contextlib
 import linecache
 import math
+import multiprocessing
+import os
+import signal
 import sys
 import time
 
@@ -77,7 +81,11 @@ class Case:
         )
 
     def pick_sizes(self, style):
-        sizes = {name: int(self.rng.choice(_SIZES[style])) for name in self.size_names}
+        sizes = {}
+        for name in self.size_names:
+            # Work may be repeated along an axis that is typically short, so that stays modest.
+            most = 37 if self.typical.get(name, math.inf) <= 16 else math.inf
+            sizes[name] = int(self.rng.choice([x for x in _SIZES[style] if x <= most]))
         while math.prod(sizes.get(x, x) for x in self.spec.sizes.values()) > _MOST_POINTS:
             name = max(sizes, key=sizes.get, default=None)
             smaller = [x for x in _SIZES[style] if name and x < sizes[name]]
@@ -153,11 +161,37 @@ def compare(result, bounds, label):
         )
 
 
+def check_apart(case, seconds):
+    """The counts or the failure, from a process of its own, which may hang or crash."""
+
+    def work():
+        os.setpgid(0, 0)
+        try:
+            sender.send(case.check())
+        except (rd.Error, AssertionError) as problem:
+            sender.send(str(problem))
+
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    worker = multiprocessing.get_context("fork").Process(target=work)
+    worker.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(seconds) else f"it took more than {seconds} s"
+    except EOFError:
+        return "it crashed"
+    finally:
+        # The group also holds the compiler, if that is still running.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+        worker.join()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, nargs="?", help="the seed after the last")
     parser.add_argument("--show", action="store_true", help="print every spec")
+    parser.add_argument("--timeout", type=int, default=120, help="seconds for each spec")
     options = parser.parse_args()
     seeds = range(options.first, options.first + 1 if options.end is None else options.end)
     counts, failed, start = collections.Counter(), [], time.perf_counter()
@@ -165,11 +199,12 @@ def main():
         case = Case(seed)
         if options.show:
             print(case, flush=True)
-        try:
-            counts += case.check()
-        except (rd.Error, AssertionError) as problem:
+        outcome = check_apart(case, options.timeout)
+        if isinstance(outcome, str):
             failed.append(seed)
-            print(f"{'' if options.show else case}\nSeed {seed} failed: {problem}\n", flush=True)
+            print(f"{'' if options.show else case}\nSeed {seed} failed: {outcome}\n", flush=True)
+        else:
+            counts += outcome
     print(
         f"{len(seeds) - len(failed)} of {len(seeds)} specs are right, in "
         f"{time.perf_counter() - start:.0f} s. Of their {counts['elements']} result elements, "
