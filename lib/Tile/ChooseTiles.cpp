@@ -33,7 +33,7 @@ DictionaryAttr describe(Candidate candidate, KernelOp kernel) {
   add("rows", tiling.row, tiling.getRows());
   add("columns", tiling.column, tiling.columns);
   if (kernel.getLoop())
-    add("loop", getBoundIndex(tiling.loop), tiling.block);
+    add("loop", getBoundIndex(tiling.loop), tiling.loopBlock);
   return report.getDictionary(b.getContext());
 }
 
@@ -41,7 +41,8 @@ void print(const Candidate &candidate) {
   auto name = [](Value index) { return index ? Formula::getName(index) : "-"; };
   const auto &[formula, tiling, estimate] = candidate;
   llvm::errs() << llvm::formatv(
-      "{0}: rows {1}={2} columns {3}={4}{5} loop {6}={7} across {8} patch "
+      "{0}: rows {1}={2} columns {3}={4}{5} loop {6}={15} block {7} across {8} "
+      "patch "
       "{9}x{10}: "
       "{11:f0} cycles, {12} registers, {13} bytes{14}\n",
       formula->function.getName(), name(tiling.row), tiling.getRows(),
@@ -49,7 +50,8 @@ void print(const Candidate &candidate) {
       name(tiling.loop ? getBoundIndex(tiling.loop) : nullptr), tiling.block,
       tiling.arrangement.across, tiling.arrangement.patch[0],
       tiling.arrangement.patch[1], estimate.cycles, estimate.registers,
-      estimate.sharedBytes, estimate.fits ? "" : ", too large");
+      estimate.sharedBytes, estimate.fits ? "" : ", too large",
+      tiling.loopBlock);
 }
 
 /// Keeps `count` of the ranked candidates that fit. The scheduler may fail on
@@ -130,8 +132,9 @@ private:
          formula.getTypicalSize(best.row) < 2 * subtileRows))
       copies = regroup(formula, !best.arrangement.isAccumulator());
     for (Regrouped &copy : copies)
-      llvm::append_range(found,
-                         TileSearch(*copy.formula, machine).run(copy.row));
+      llvm::append_range(
+          found,
+          TileSearch(*copy.formula, machine).run(copy.row, search.roughBest));
     rank(found);
     if (printCandidates)
       for (const Candidate &candidate : found)

@@ -231,8 +231,11 @@ private:
       return;
     moveGlobal(gather.getType(), gather.getContiguous(), gather.getVector(),
                /*isCached=*/true);
-
-    waitForMemory();
+    // A scalar's neighbours are read next, and are then in L1.
+    if (isRegisterTile(gather.getType()))
+      waitForMemory();
+    else
+      cost.stall += static_cast<double>(machine.latencies.shared);
   }
 
   void countOne(StoreOp store) {

@@ -97,6 +97,7 @@ Estimate estimateKernel(KernelOp kernel, Formula &formula,
                         const Machine &machine) {
   Estimate estimate;
   LoopOp loop = kernel.getLoop();
+  estimate.isPipelined = bool(loop);
   int64_t capacity = getRingCapacity(kernel, machine), slotBytes = 0;
   if (loop)
     for (LoadOp load : loop.getOps<LoadOp>())

@@ -21,7 +21,7 @@ struct Estimate {
   int64_t sharedBytes = 0;
   /// Of each sub-tile, if its operations run one after the other.
   int64_t registers = 0;
-  bool fits = false;
+  bool isPipelined = false, fits = false;
 };
 
 Estimate estimateKernel(KernelOp kernel, Formula &formula,

@@ -36,7 +36,14 @@ bool Lowering::canTile(Operation *reduction, Scope &home) {
   Scope trial = home.nest(*home.builder);
   trial.indices[index] = {.position = index, .origin = index};
   trial.sweep = dyn_cast<alg::SweepOp>(reduction);
+  trial.canMultiply &= !home.inPipeline || canSpan(reduction, home);
 
+  auto spansOthers = [&](Value value) {
+    return llvm::any_of(otherColumns, [&](Value other) {
+      return formula.free.dependsOn(value, other);
+    });
+  };
+  bool foldsOthers = false;
   SetVector<Value> term;
   auto addOperands = [&](Operation *op) {
     auto contract = dyn_cast<alg::ContractOp>(op);
@@ -47,29 +54,30 @@ bool Lowering::canTile(Operation *reduction, Scope &home) {
       term.insert(factors->lhs);
     else
       term.insert_range(op->getOperands());
+    // Even a term that is the same at every position is spread along them.
+    foldsOthers |= !factors && !isa<alg::SweepOp>(op) &&
+                   (op == reduction || (trial.sweep && foldsBlock(op))) &&
+                   spansOthers(op->getResult(0));
   };
   addOperands(reduction);
   if (trial.sweep)
     term.insert_range(trial.sweep.getYielded());
   for (size_t next = 0; next < term.size(); ++next) {
     Value value = term[next];
-    alg::IndexSet free = formula.free.get(value);
-    bool onIndex = free.contains(index);
-    if (onIndex && llvm::any_of(otherColumns, [&](Value other) {
-          return free.contains(other);
-        }))
+    bool onIndex = formula.free.dependsOn(value, index);
+    if (onIndex && spansOthers(value))
       return false;
     if (value.getDefiningOp() &&
         (onIndex || (trial.sweep && formula.carriesState(value, trial.sweep))))
       addOperands(value.getDefiningOp());
   }
-  return true;
+  return !foldsOthers;
 }
 
 /// Whether one tile is to span the reduction's whole index.
 bool Lowering::canSpan(Operation *reduction, Scope &home) {
   int64_t most = tiling.arrangement.isAccumulator() ? maxExtent : tiling.block;
-  // A step of the pipelined loop cannot hold a loop that loads.
+
   if (home.inPipeline && isa<alg::ContractOp>(reduction))
     most = maxWholeDepth;
   int64_t size = Formula::getFixedSize(getBoundIndex(reduction)).value_or(0);
@@ -154,6 +162,7 @@ Lowering::Values Lowering::repeat(Scopes homes, Range range, int64_t step,
     scopes.push_back(home.nest(inner));
   bool isShared = homes.size() == homes.front().peers.size();
   for (Scope &scope : scopes) {
+    scope.canMultiply &= !scope.inPipeline;
     scope.canLoad &= isShared;
     scope.peers = isShared ? Scopes(scopes) : Scopes();
   }
@@ -253,19 +262,19 @@ void Lowering::foldPipelined(Operation *reduction, Scopes homes, Inits inits,
   auto sinceFirst = [&](Value position) {
     return b.narrow(b.max(b.sub(position, first), zero));
   };
-  Value trips = b.ceilDiv(sinceFirst(some.end), tiling.block);
+  Value trips = b.ceilDiv(sinceFirst(some.end), tiling.loopBlock);
   Value interiorBegin = b.i32(0);
   if (llvm::any_of(getMaskParts(reduction).limits,
                    std::mem_fn(&Limit::isLower)))
-    interiorBegin = b.ceilDiv(sinceFirst(all.begin), tiling.block);
+    interiorBegin = b.ceilDiv(sinceFirst(all.begin), tiling.loopBlock);
   Value interiorEnd =
-      b.apply<arith::DivUIOp>(sinceFirst(all.end), b.i32(tiling.block));
+      b.apply<arith::DivUIOp>(sinceFirst(all.end), b.i32(tiling.loopBlock));
 
   Values states = gatherInits(homes, inits);
   loop = LoopOp::create(b, ValueRange(states).getTypes(), trips, interiorBegin,
                         interiorEnd, states, nullptr);
   loop->setAttr(typicalTripsAttr,
-                b.getF64FloatAttr(estimateTrips(reduction, tiling.block)));
+                b.getF64FloatAttr(estimateTrips(reduction, tiling.loopBlock)));
   Block &block = loop.getRegion().emplaceBlock();
   block.addArgument(b.getI32Type(), b.getLoc());
   for (Value state : states)
@@ -274,8 +283,8 @@ void Lowering::foldPipelined(Operation *reduction, Scopes homes, Inits inits,
   b.setInsertionPoint(loop);
   TileBuilder inner = b.within(&block);
   Value origin = inner.widen(inner.add(
-      b.narrow(first), inner.mul(loop.getTrip(), b.i32(tiling.block))));
-  Binding binding = bindColumns(index, origin, tiling.block, inner);
+      b.narrow(first), inner.mul(loop.getTrip(), b.i32(tiling.loopBlock))));
+  Binding binding = bindColumns(index, origin, tiling.loopBlock, inner);
   binding.whole = false;
   YieldOp::create(inner, forEachPeer(homes, loop.getStates(),
                                      [&](Scope &home, ValueRange own) {

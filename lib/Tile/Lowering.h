@@ -39,8 +39,8 @@ struct Tiling {
   bool aligned = true;
   int64_t subtiles = 1;
   int64_t columns = productDepth;
-  /// Positions of a long reduction that one trip covers.
-  int64_t block = productDepth;
+  /// Positions that one trip covers, of the pipelined loop and of the others.
+  int64_t loopBlock = productDepth, block = productDepth;
   /// The shared memory in which rows may be kept from one pass to the next.
   int64_t cacheBytes = 0;
 
@@ -79,6 +79,8 @@ struct Scope {
   /// Whether a loading role can follow the way here.
   bool canLoad = true;
   bool inPipeline = false;
+  /// A step of the pipelined loop cannot hold a loop of products.
+  bool canMultiply = true;
   /// Whether threads may diverge here, which rules out shuffles.
   bool divergent = false;
   llvm::DenseMap<mlir::Value, Binding> indices;
@@ -91,6 +93,7 @@ struct Scope {
     child.subtile = subtile;
     child.canLoad = canLoad;
     child.inPipeline = inPipeline;
+    child.canMultiply = canMultiply;
     child.divergent = divergent;
     return child;
   }

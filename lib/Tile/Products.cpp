@@ -18,8 +18,8 @@ namespace raddle::tile {
 std::optional<Lowering::Factors>
 Lowering::matchFactors(alg::ContractOp contract, Scope &scope) {
   Value index = contract.getIndex();
-  if (!scope.builder->arrangement.isAccumulator() || !tiling.row ||
-      index == tiling.row || !scope.find(index)->origin ||
+  if (!scope.builder->arrangement.isAccumulator() || !scope.canMultiply ||
+      !tiling.row || index == tiling.row || !scope.find(index)->origin ||
       !scope.find(tiling.row)->origin)
     return std::nullopt;
 

@@ -14,6 +14,9 @@ namespace raddle::tile {
 /// middling shape, are given up once something fits.
 constexpr double worthTrying = 2;
 constexpr size_t mostUses = 3;
+/// Once a tile is this much slower than a wider one, so are all narrower ones.
+constexpr double worthNarrowing = 1.2;
+/// The most elements of a blocked tile that one thread holds.
 constexpr int64_t mostElements = 32;
 
 void rank(std::vector<Candidate> &candidates) {
@@ -81,7 +84,9 @@ std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
   auto tryLoops = [&] {
     for (Operation *loop : loops) {
       tiling.loop = loop;
-      found.push_back(evaluate(tiling));
+      if (Candidate use = evaluate(tiling);
+          use.estimate.isPipelined == bool(loop))
+        found.push_back(use);
     }
   };
   for (Value column : axes)
@@ -94,7 +99,7 @@ std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
       tiling.columns = tiling.block = arrangement.getQuantum();
       if (arrangement.isAccumulator()) {
         tiling.columns = getExtents(column).back();
-        tiling.block = subtileRows;
+        tiling.loopBlock = tiling.block = subtileRows;
       }
       tiling.walksColumns = false;
       tryLoops();
@@ -107,10 +112,19 @@ std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
 
 void TileSearch::tryProductShapes(Tiling tiling,
                                   std::vector<Candidate> &found) {
-  SmallVector<int64_t> blocks = {16, 32, 64, 128},
-                       widths = getExtents(tiling.column);
-  if (tiling.loop)
-    blocks = getExtents(getBoundIndex(tiling.loop));
+  SmallVector<int64_t> widths = getExtents(tiling.column);
+  SmallVector<int64_t> blocks = {16, 32, 64, 128}, loopBlocks = {productDepth};
+  if (Operation *loop = tiling.loop) {
+    loopBlocks = getExtents(getBoundIndex(loop));
+    auto outer = loop->getParentOfType<alg::SweepOp>();
+    blocks = {subtileRows};
+    // The sweep around a pipelined product gives that product its columns.
+    if (outer && !(tiling.column &&
+                   formula.free.dependsOn(loop->getResult(0), tiling.column))) {
+      blocks = {16, 32, 64, 128, 192, 256};
+      loopBlocks = {32, 64, 96, 128};
+    }
+  }
   int64_t mostSubtiles = machine.roles.maxWide;
   // A fallback is seldom used, so it is kept quick to compile.
   if (!tiling.aligned) {
@@ -118,15 +132,36 @@ void TileSearch::tryProductShapes(Tiling tiling,
     llvm::erase_if(widths, [](int64_t width) { return width > maxExtent / 2; });
     mostSubtiles = 1;
   }
-  for (tiling.subtiles = 1; tiling.subtiles <= mostSubtiles; ++tiling.subtiles)
-    for (int64_t columns : widths)
-      for (int64_t block : blocks) {
-        tiling.columns = columns;
+
+  auto tryBlocks = [&] {
+    double least = HUGE_VAL;
+    for (int64_t block : blocks)
+      for (int64_t loopBlock : loopBlocks) {
         tiling.block = block;
-        found.push_back(evaluate(tiling));
-        if (!found.back().estimate.fits)
+        tiling.loopBlock = loopBlock;
+        const Estimate &estimate =
+            found.emplace_back(evaluate(tiling)).estimate;
+        if (!estimate.fits)
           break;
+        least = std::min(least, estimate.cycles);
       }
+    return least;
+  };
+  for (tiling.subtiles = 1; tiling.subtiles <= mostSubtiles;
+       ++tiling.subtiles) {
+    double best = HUGE_VAL;
+    for (int64_t columns : llvm::reverse(widths)) {
+      tiling.columns = columns;
+      double cycles = tryBlocks();
+      if (cycles > worthNarrowing * best)
+        break;
+      best = std::min(best, cycles);
+    }
+  }
+  // Should the scheduler fail on all others, it has the smallest.
+  tiling.subtiles = 1;
+  tiling.columns = tiling.block = tiling.loopBlock = productDepth;
+  found.push_back(evaluate(tiling));
 }
 
 void TileSearch::tryBlockedShapes(Tiling tiling,
@@ -179,7 +214,7 @@ void TileSearch::tryShapes(const Tiling &tiling,
   rank(found);
 }
 
-std::vector<Candidate> TileSearch::run(Value row) {
+std::vector<Candidate> TileSearch::run(Value row, double rival) {
   // For products, short rows, long rows, and reads across the rows.
   SmallVector<Arrangement> arrangements = {
       {}, {8, {1, 8}}, {warpgroupThreads, {1, 8}}, {8, {8, 8}}};
@@ -190,6 +225,10 @@ std::vector<Candidate> TileSearch::run(Value row) {
   llvm::stable_sort(uses, [](const Candidate &a, const Candidate &b) {
     return a.estimate.cycles < b.estimate.cycles;
   });
+
+  roughBest = uses.front().estimate.cycles;
+  if (row && roughBest >= rival)
+    return {};
 
   for (auto [place, use] : llvm::enumerate(uses)) {
     if (place > 0 && found.front().estimate.fits &&

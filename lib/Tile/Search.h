@@ -26,12 +26,16 @@ class TileSearch {
 public:
   TileSearch(Formula &formula, const Machine &machine);
 
-  /// Tilings, ranked; never none. With a `row`, only those that have it.
-  std::vector<Candidate> run(mlir::Value row = nullptr);
+  /// Tilings, ranked. With a `row`, only those that have it, and none unless
+  /// they beat the `rival` under the middling shape.
+  std::vector<Candidate> run(mlir::Value row = nullptr,
+                             double rival = HUGE_VAL);
   /// Tilings like `fast` that take any view of their tensors.
   std::vector<Candidate> runUnaligned(Tiling fast);
 
   bool hasProducts = false;
+  /// The fewest cycles that `run` saw under the middling shape.
+  double roughBest = HUGE_VAL;
 
 private:
   Candidate evaluate(const Tiling &tiling);

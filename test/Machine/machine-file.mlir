@@ -2,7 +2,7 @@
 // DEFINE: %{load} = raddle-opt %s --raddle-check-schedule=machine=%t.json
 // DEFINE: %{refuse} = not %{load} 2>&1 | FileCheck %s --check-prefix
 
-// RUN: printf '\357\273\277' | cat - %{model} > %t.json && %{load}
+// RUN: sed '1s/^/\xef\xbb\xbf/' %{model} > %t.json && %{load}
 
 // RUN: sed 's/"format_version": 1/"format_version": 2/' %{model} > %t.json
 // RUN: %{refuse}=NEWER

@@ -62,19 +62,19 @@ func.func @shares(%x: tensor<?x?xf32> {alg.shape = ["M", "N"]})
 // CHECK-LABEL: tile.kernel @thin_0
 // CHECK-SAME: index = "{{b,i|i,b}}"
 // CHECK: tile.load 0[] rows {{.}} boxes
-func.func @thin(%x: tensor<?x8x?xbf16> {alg.shape = ["M", 8, "K"]},
-                %w: tensor<?x?xbf16> {alg.shape = ["N", "K"]})
-    -> (tensor<?x8x?xf32> {alg.shape = ["M", 8, "N"]}) {
-  %b = alg.index "b" size "M"
+func.func @thin(%x: tensor<16x8x?xbf16> {alg.shape = [16, 8, "K"]},
+                %w: tensor<?x?xbf16> {alg.shape = ["M", "K"]})
+    -> (tensor<16x8x?xf32> {alg.shape = [16, 8, "M"]}) {
+  %b = alg.index "b" size 16
   %i = alg.index "i" size 8
-  %n = alg.index "n" size "N"
+  %n = alg.index "n" size "M"
   %k = alg.index "k" size "K"
-  %0 = alg.read %x[%b, %i, %k] : tensor<?x8x?xbf16>
+  %0 = alg.read %x[%b, %i, %k] : tensor<16x8x?xbf16>
   %1 = alg.read %w[%n, %k] : tensor<?x?xbf16>
   %2 = arith.extf %0 : bf16 to f32
   %3 = arith.extf %1 : bf16 to f32
   %4 = arith.mulf %2, %3 : f32
   %5 = alg.reduce sum %4 over(%k) : f32
-  %6 = alg.tensor %5 axes(%b, %i, %n) : f32 -> tensor<?x8x?xf32>
-  return %6 : tensor<?x8x?xf32>
+  %6 = alg.tensor %5 axes(%b, %i, %n) : f32 -> tensor<16x8x?xf32>
+  return %6 : tensor<16x8x?xf32>
 }

@@ -1,4 +1,4 @@
-// RUN: sed 's/"reserved_registers": 24/"reserved_registers": 255/' \
+// RUN: sed 's/"max_registers": 255/"max_registers": 32/; s/registers": 24/registers": 40/' \
 // RUN:   %S/../../machines/h100-sxm.json > %t.json
 // RUN: raddle-opt %s --split-input-file --verify-diagnostics --raddle-choose-tiles=machine=%t.json
 

@@ -138,11 +138,11 @@ def test_a_slower_exponential_becomes_the_bound(tmp_path):
     assert schedule_of(compiled)["bound_by"] == "exponential"
 
 
-def runner(compiled, check):
-    """Runs `check` on the artifact with other PTX in place of its first kernel's."""
+def survivors(compiled, check):
+    """The kinds of instruction of which one can be removed unnoticed, with how many."""
 
     def run(ptx):
         name = f"{compiled.kernels[0].name}.ptx"
         check(rd.Compiled(compiled._files | {name: ptx.encode()}))
 
-    return run
+    return mutation.survivors(compiled.kernels[0].ptx, run)
