@@ -188,9 +188,13 @@ def split_decode():
     )
 
 
-@pytest.mark.xfail(strict=False, reason="reductions are not split")
-def test_merging_empty_partial_results(rng):
+@pytest.mark.xfail(strict=False, reason="Fuse stores the scores in a third kernel")
+def test_decoding_one_head_takes_two_kernels():
     assert len(split_decode().kernels) == 2
+
+
+def test_merging_empty_partial_results(rng):
+    assert "split" in [entry["outcome"] for entry in split_decode().report["fusion"]]
     q, v = filled([0], 3), filled(1 + np.arange(4096) % 4, 3, 1)
     length = np.int32([1, 4096, 0])
     assert_rows(split_decode().simulate(q, v, v, length)[:, 0], [1, 2.5, 0])
@@ -266,7 +270,6 @@ def test_layer_norm(rng, typical_length, row, expected):
     assert_accurate(run(x), formula(None, x.astype(np.float64), 1, 0), formula(None, x, 1, 0))
 
 
-@pytest.mark.xfail(strict=False, reason="the fnuz formats are refused")
 def test_fp8_saturates_and_keeps_nan(rng):
     formats = (rd.f8e4m3, rd.f8e5m2, rd.f8e4m3fnuz, rd.f8e5m2fnuz)
 

@@ -6,7 +6,6 @@ import pytest
 from random_specs import Case, compare
 
 
-@pytest.mark.xfail(strict=False, reason="fnuz is refused, and Tile fails on some nested reductions")
 @pytest.mark.parametrize("seed", range(30))
 def test_a_random_spec(seed):
     case = Case(seed)

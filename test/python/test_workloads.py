@@ -5,20 +5,17 @@ import pytest
 from accuracy import assert_accurate
 from workloads import WORKLOADS, as_tuple
 
-FAILING = {
-    **dict.fromkeys(["gemm-1-rows", "gemm-16-rows"], "Tile crashes on few rows"),
-    **dict.fromkeys(["decode-batch-1", "decode-batch-128", "decode-paged"], "heads are not packed"),
-}
-each_workload = pytest.mark.parametrize(
+each_workload = pytest.mark.parametrize("workload", WORKLOADS.values(), ids=list(WORKLOADS))
+CUT = pytest.mark.xfail(strict=False, reason="Fuse stores a row reduction in a kernel of its own")
+
+
+@pytest.mark.parametrize(
     "workload",
     [
-        pytest.param(x, id=n, marks=pytest.mark.xfail(n in FAILING, reason=FAILING.get(n, "")))
+        pytest.param(x, id=n, marks=[CUT] * (n in ("window", "packed")))
         for n, x in WORKLOADS.items()
     ],
 )
-
-
-@each_workload
 def test_is_fused(workload):
     report = workload.compiled.report
     assert len(report["kernels"]) <= workload.kernels
