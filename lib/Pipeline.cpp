@@ -44,7 +44,7 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   add(fuse::createInlineTensors());
   add(fuse::createSimplify());
   add(fuse::createLiftMasks());
-  add(fuse::createSplitGroups());
+  add(fuse::createSplitIndices());
   // Before cuts, to show the loops that they would save; and after, since a
   // nested reduction may then be an outermost one.
   add(fuse::createAssignIndices());

@@ -18,12 +18,13 @@ raddle_library(RaddleFuse
   LowerWholeReductions.cpp
   Mask.cpp
   Moment.cpp
+  Offset.cpp
   OutlineStages.cpp
   Prover.cpp
   ScalarBuilder.cpp
   Separation.cpp
   Simplify.cpp
-  SplitGroups.cpp
+  SplitIndices.cpp
   SplitSweep.cpp
   Stages.cpp
   SumOfProducts.cpp

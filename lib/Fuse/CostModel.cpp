@@ -55,6 +55,10 @@ struct Tiling {
   /// Either may be null. Without a row, a block streams along one line.
   Value row, column;
   double columns = 1;
+  /// Whether a tile has no row index, but a row for the vector of a product.
+  bool hasVector = false;
+
+  bool streams() const { return !row && !hasVector; }
 };
 
 /// What a kernel computes, and what it finds in memory.
@@ -94,15 +98,15 @@ public:
       move(root, output.axes, output.node->value.getType(),
            output.axes.empty() ? ValueRange() : ValueRange(output.axes.back()));
       writtenBytes +=
-          countAll(output.axes) * getBytes(output.node->value.getType());
+          model.count(output.axes) * getBytes(output.node->value.getType());
     }
   }
 
   /// The kernel's time, with the sweeps over `split` cut into `parts`.
   double getCycles(Value split = {}, double parts = 1) const {
     const Machine &machine = model.machine;
-    // Blocks that stream are small, and share a multiprocessor.
-    double cycles = tiling.row ? machine.latencies.blockStart : 0;
+    // Blocks that stream are small, and overlap on a multiprocessor.
+    double cycles = tiling.streams() ? 0 : machine.latencies.blockStart;
     for (const Loop &loop : loops) {
       double busiest = *llvm::max_element(loop.demand);
       double all = std::accumulate(loop.demand.begin(), loop.demand.end(), 0.0);
@@ -111,12 +115,14 @@ public:
         double size = model.getSize(split);
         share = kLongestTile * std::ceil(size / parts / kLongestTile) / size;
       }
+      for (const Loop *outer = &loop; outer; outer = outer->parent)
+        share *= outer->multiplies ? outer->density : 1;
       cycles += share * (busiest + kInterference * (all - busiest));
     }
     auto units = static_cast<double>(machine.multiprocessors);
     double blocks = count * parts;
     cycles *= std::ceil(blocks / units);
-    double drawing = std::min(units, blocks * (tiling.row ? kGreed : 0.5));
+    double drawing = std::min(units, blocks * (tiling.streams() ? 1 : kGreed));
     double memory = (getReadBytes() + writtenBytes * parts) /
                     (machine.getRate(Unit::Dram) * drawing);
     return kLaunchCycles + std::max(cycles, memory) +
@@ -143,6 +149,10 @@ private:
     Value swept;
     /// How often the block runs the body.
     double trips = 1;
+    /// The share of those trips that a mask leaves. It counts only around whole
+    /// products, since any other loop could skip as much in tiles.
+    double density = 1;
+    bool multiplies = false;
     /// The loop whose work overlaps with this one's, and is counted with it.
     Loop *account = nullptr;
     std::array<double, numUnits> demand = {};
@@ -161,13 +171,6 @@ private:
         loop.trips * work / model.machine.getRate(unit);
   }
 
-  double countAll(ValueRange indices) const {
-    double elements = 1;
-    for (Value index : indices)
-      elements *= model.getSize(index);
-    return elements;
-  }
-
   static double countElements(const Loop &loop, ValueRange indices) {
     double elements = 1;
     for (Value index : indices)
@@ -178,11 +181,12 @@ private:
   /// The results that threads compute for a value, padding and copies included.
   double countLanes(const Loop &loop, const Node &node, bool isStaged) const {
     double elements = countElements(loop, node.indices);
-    if (!tiling.row || isStaged)
+    if (tiling.streams() || isStaged)
       return std::max(elements, kWarp);
     bool hasRow = node.has(tiling.row);
     double across = hasRow ? elements / loop.find(tiling.row).extent : elements;
-    return strips * (hasRow ? kStrip : kCopiesDown) *
+    bool fillsStrip = hasRow || (tiling.hasVector && node.reduces);
+    return strips * (fillsStrip ? kStrip : kCopiesDown) *
            std::max(across, kCopiesAcross);
   }
 
@@ -205,7 +209,7 @@ private:
          node.inputs.empty() ? ValueRange()
                              : ValueRange(node.inputs.back()->indices));
     // What a gather reaches says more than the size of its table.
-    double elements = countAll(node.indices);
+    double elements = model.count(node.indices);
     bool gathers = llvm::any_of(node.inputs, [](const Node *subscript) {
       return subscript->value.getDefiningOp<alg::ReadOp>();
     });
@@ -235,7 +239,7 @@ private:
       Type type = node.value.getType();
       move(*home, node.indices, type, node.indices, stored);
       return noteFootprint(&node,
-                           stored * countAll(node.indices) * getBytes(type));
+                           stored * model.count(node.indices) * getBytes(type));
     }
     if (node.bound)
       return visitReduction(node, *home);
@@ -253,13 +257,13 @@ private:
   /// The operand that spans the columns, if this tiling lets the tensor cores
   /// multiply; otherwise null.
   const Node *findStagedOperand(const Node &node, ArrayRef<Value> columns) {
-    if (!node.isProduct() || !tiling.row || columns.size() != 1)
+    if (!node.isProduct() || tiling.streams() || columns.size() != 1)
       return nullptr;
     auto [rows, staged] = node.operands;
-    if (staged->has(tiling.row))
+    if (rows->has(columns.front()))
       std::swap(rows, staged);
-    bool fits = rows->has(tiling.row) && !rows->has(columns.front()) &&
-                !staged->has(tiling.row);
+    bool fits = (tiling.hasVector || rows->has(tiling.row)) &&
+                !rows->has(columns.front()) && !staged->has(tiling.row);
     return fits ? staged : nullptr;
   }
 
@@ -272,6 +276,14 @@ private:
     double size = model.getSize(node.bound);
     bool isShort = isTiled && size <= kLongestTile;
 
+    // An axis that the tile spans is reduced from what the tile holds anyway.
+    const Binding axis = home.find(node.bound);
+    if (isShort && !staged && axis.alongColumns && axis.extent == size) {
+      for (const Node *input : node.inputs)
+        visit(*input, home, /*isStaged=*/false);
+      return;
+    }
+
     // Reductions share a loop if they are in one sweep, or all fit in a tile.
     const void *owner = home.parent && !isShort ? &node : nullptr;
     Loop *&loop = nested[{&home, node.bound.getAsOpaquePointer(), owner,
@@ -283,7 +295,7 @@ private:
       double trips = std::ceil(size / extent);
       if (!isTiled && reduce.getMask() &&
           isNarrow(*node.inputs.back(), node.bound))
-        trips = std::min(trips, 2.0);
+        loop->density = std::min(2 / trips, 1.0);
       loop->parent = &home;
       loop->indices[node.bound] = {extent, isTiled};
       loop->swept = home.parent ? home.swept : node.bound;
@@ -295,12 +307,15 @@ private:
       visit(*input, *loop, input == staged);
     double depth = loop->find(node.bound).extent;
     double terms = countLanes(home, node, /*isStaged=*/false) * depth;
+    for (Loop *outer = &home; staged && outer; outer = outer->parent)
+      outer->multiplies = true;
     if (staged)
       charge(*loop, Unit::Tensor, 2 * terms);
     else
       charge(*loop, Unit::Issue,
              isTiled
-                 ? std::max(terms / (tiling.row ? kCopiesAcross : kWarp), kWarp)
+                 ? std::max(terms / (tiling.streams() ? kWarp : kCopiesAcross),
+                            kWarp)
                  : terms);
   }
 
@@ -330,6 +345,8 @@ static void forEachTiling(const CostModel &model, const Kernel &kernel,
       use(BlockCost(model, kernel, {row, column, kLongestTile}));
       if (size > (row ? kStrip : kLongestTile))
         use(BlockCost(model, kernel, {row, column, row ? kStrip : size}));
+      if (!row)
+        use(BlockCost(model, kernel, {row, column, kLongestTile, true}));
     }
   }
 }
@@ -424,6 +441,13 @@ StageCost CostModel::estimate(ArrayRef<Output> outputs, IsStored isStored,
 
 double CostModel::getSize(Value index) const {
   return std::max(typical.evaluate(getSizeExpr(index)), 1.0);
+}
+
+double CostModel::count(ValueRange indices) const {
+  double elements = 1;
+  for (Value index : indices)
+    elements *= getSize(index);
+  return elements;
 }
 
 FailureOr<CostModel> CostModel::load(ModuleOp module, StringRef target,

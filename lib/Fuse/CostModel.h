@@ -52,6 +52,8 @@ public:
 
   /// The typical size of an index, and at least 1.
   double getSize(mlir::Value index) const;
+  /// The typical number of elements of a value with these indices.
+  double count(mlir::ValueRange indices) const;
 
   /// The model is rough, so one more kernel must save this factor.
   static constexpr double kMargin = 1.1;

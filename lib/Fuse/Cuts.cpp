@@ -16,7 +16,11 @@ using namespace raddle::fuse;
 /// The time to make a value of a shape that no operand has counts this many
 /// times, so that it is stored only where the alternative is far worse. Its
 /// size may grow faster than the operands', past the typical sizes.
-static constexpr double kLargeWeight = 2.5;
+static constexpr double kLargeWeight = 2;
+/// A value that is at most this share of an operand is not large.
+static constexpr double kSmallShare = 1.0 / 32;
+/// The search goes on while a cut leaves less than this share of the time.
+static constexpr double kLeastProgress = 0.99;
 /// Bounds the search on a very long formula.
 static constexpr unsigned kMostEstimates = 4000;
 
@@ -49,30 +53,30 @@ public:
       instances.try_emplace(node->form, node);
   }
 
+  /// A cut that does not pay for its kernel may still lead to one that does.
   Kernels run() {
-    Cuts cuts = findComparedValues();
     std::vector<SmallVector<const Node *>> moves = findMoves();
-    Plan best = makePlan(cuts);
-    while (estimates.size() < kMostEstimates) {
-      Cuts chosen;
-      Plan next = best;
+    Plan current = makePlan(findComparedValues()), best = current;
+    while (true) {
+      Plan next = current;
       for (ArrayRef<const Node *> move : moves) {
-        Cuts more = cuts;
+        Cuts more = current.cuts;
         for (const Node *node : move)
           more.try_emplace(node->form, Cut{makeOutput(*node)});
-        if (more.size() == cuts.size() || estimates.size() >= kMostEstimates)
-          continue;
-        if (Plan plan = makePlan(more); plan.score < next.score)
-          std::tie(chosen, next) = std::pair(std::move(more), std::move(plan));
+        if (estimates.size() >= kMostEstimates)
+          break;
+        if (Plan plan = makePlan(more); plan.weighted < next.weighted)
+          next = std::move(plan);
       }
-      if (chosen.empty())
-        break;
-      for (auto &[form, cut] : llvm::drop_begin(chosen, cuts.size()))
-        std::tie(cut.before, cut.after) = std::pair(best.cycles, next.cycles);
-      cuts = std::move(chosen);
-      best = makePlan(cuts);
+      if (next.weighted >= kLeastProgress * current.weighted)
+        return best.kernels;
+      for (auto &[form, cut] : llvm::drop_begin(next.cuts, current.cuts.size()))
+        std::tie(cut.before, cut.after) =
+            std::pair(current.cycles, next.cycles);
+      current = makePlan(next.cuts);
+      if (Plan lean = dropNeedless(current); lean.getScore() < best.getScore())
+        best = std::move(lean);
     }
-    return best.kernels;
   }
 
 private:
@@ -80,15 +84,43 @@ private:
   using Stage = Kernels::value_type;
 
   struct Plan {
+    Cuts cuts;
     Kernels kernels;
-    double cycles = 0, score = 0;
+    /// The predicted time, and the same with large values weighted.
+    double cycles = 0, weighted = 0;
+
+    double getScore() const {
+      return weighted * (1 + (CostModel::kMargin - 1) *
+                                 static_cast<double>(kernels.size() - 1));
+    }
   };
+
+  /// A later cut may do an earlier one's job.
+  Plan dropNeedless(Plan plan) {
+    for (auto [form, cut] : Cuts(plan.cuts)) {
+      if (cut.comparison)
+        continue;
+      Cuts fewer = plan.cuts;
+      fewer.erase(form);
+      if (Plan other = makePlan(fewer); other.getScore() <= plan.getScore())
+        plan = std::move(other);
+    }
+    return plan;
+  }
 
   /// Of a form, the value nearest to a result is stored, as it may share a grid
   /// with that.
   Output makeOutput(const Node &node) {
     const Node *nearest = instances.at(node.form);
-    return {nearest, orderAxes(func, nearest->indices)};
+    // An index that is multiplied in a subscript is an outer digit.
+    SetVector<Value> inputs = findInputs(nearest->value);
+    SmallVector<Value> indices = nearest->indices;
+    std::stable_partition(indices.begin(), indices.end(), [&](Value index) {
+      return llvm::any_of(index.getUsers(), [&](Operation *user) {
+        return isa<arith::MulIOp>(user) && inputs.contains(user->getResult(0));
+      });
+    });
+    return {nearest, orderAxes(func, indices)};
   }
 
   /// Whether a sum of floats goes into `node`, and differs along `index`.
@@ -178,12 +210,15 @@ private:
   }
 
   bool isLarge(const Output &output) {
+    SmallVector<ValueRange> operands;
     for (alg::TensorOp tensor : tensors)
-      if (fitsWithin(output.axes, tensor.getAxes()))
-        return false;
-    return llvm::none_of(live, [&](const Node *node) {
-      return node->value.getDefiningOp<alg::ReadOp>() &&
-             fitsWithin(output.axes, node->indices);
+      operands.push_back(tensor.getAxes());
+    for (const Node *node : live)
+      if (node->value.getDefiningOp<alg::ReadOp>())
+        operands.push_back(node->indices);
+    return llvm::none_of(operands, [&](ValueRange axes) {
+      return fitsWithin(output.axes, axes) ||
+             model.count(output.axes) <= kSmallShare * model.count(axes);
     });
   }
 
@@ -198,7 +233,7 @@ private:
   }
 
   /// The tensors and cuts that `stage` reads.
-  SmallVector<Written> findInputs(ArrayRef<Written> stage, const Cuts &cuts) {
+  SmallVector<Written> findRead(ArrayRef<Written> stage, const Cuts &cuts) {
     llvm::MapVector<unsigned, Written> inputs;
     SetVector<const Node *> reached;
     for (const Written &own : stage)
@@ -232,7 +267,7 @@ private:
       feedsKernel |= !own.tensor;
     }
     DenseSet<unsigned> stored;
-    for (const Written &input : findInputs(stage, cuts)) {
+    for (const Written &input : findRead(stage, cuts)) {
       key.append({nullptr, nullptr, input.cut.output.node});
       stored.insert(getForm(input));
     }
@@ -270,7 +305,7 @@ private:
       return;
     // In a cut's own stage, its users take it before it is stored.
     size_t first = 0;
-    for (const Written &input : findInputs(written, cuts)) {
+    for (const Written &input : findRead(written, cuts)) {
       place(input, cuts, kernels);
       bool mustRead = input.tensor || input.cut.comparison ||
                       !hasAll(written.cut.output.axes, input.cut.output.axes);
@@ -294,9 +329,9 @@ private:
 
   Plan makePlan(const Cuts &cuts) {
     // Results come last, so that they can all join the last stage.
-    Plan plan;
+    Plan plan = {cuts};
     for (alg::TensorOp tensor : tensors)
-      for (const Written &input : findInputs(wrap(tensor), cuts))
+      for (const Written &input : findRead(wrap(tensor), cuts))
         place(input, cuts, plan.kernels);
     for (alg::TensorOp tensor : tensors)
       place(wrap(tensor), cuts, plan.kernels);
@@ -307,10 +342,8 @@ private:
         return !own.tensor && isLarge(own.cut.output);
       });
       plan.cycles += cycles;
-      plan.score += storesLarge ? kLargeWeight * cycles : cycles;
+      plan.weighted += storesLarge ? kLargeWeight * cycles : cycles;
     }
-    plan.score *= 1 + (CostModel::kMargin - 1) *
-                          static_cast<double>(plan.kernels.size() - 1);
     return plan;
   }
 

@@ -154,7 +154,8 @@ private:
     }
   }
 
-  /// Puts a tie or a moment into the last sweep that it waits for; or null.
+  /// Puts a tie, a moment or an offset into the last sweep that it waits for;
+  /// or null.
   Value planEarly(ScalarBuilder &b, alg::ReduceOp op) {
     unsigned after = getRank(op);
     auto isPending = [&](Value value) { return getRank(value) == after; };
@@ -166,10 +167,20 @@ private:
     if (std::optional<Tie> tie = Tie::match(op, free, isPending))
       return llvm::errorToBool(checkTie(b, *tie)) ? Value()
                                                   : planTie(b, op, *tie);
-    std::optional<Moment> moment = Moment::match(op, free, isPending);
-    if (!moment || llvm::errorToBool(checkMoment(b, *moment, op.getValue())))
+    if (std::optional<Moment> moment = Moment::match(op, free, isPending))
+      return llvm::errorToBool(checkMoment(b, *moment, op.getValue()))
+                 ? Value()
+                 : planMoment(b, op, after - 1, *moment);
+
+    std::optional<Offset> offset = Offset::match(b, op, free, isPending);
+    if (!offset || llvm::errorToBool(checkOffset(b, *offset)))
       return {};
-    return planMoment(b, op, after - 1, *moment);
+    llvm::Expected<Separation> others =
+        Separation::derive(b, offset->others, free, isPending);
+    if (llvm::errorToBool(others ? others->prove(b, offset->others.getValue())
+                                 : others.takeError()))
+      return {};
+    return planSum(b, op, after - 1, *others, &*offset);
   }
 
   Value planTie(ScalarBuilder &b, alg::ReduceOp op, Tie tie) {
@@ -221,9 +232,38 @@ private:
     return b.mul(moment.finish(b, sums, last, moment.centres), moment.scale);
   }
 
-  static void reportFusion(alg::ReduceOp op, const Separation &separation) {
+  /// Turns `total`, the sum without the offset's factor, into the sum with it.
+  Value planOffset(ScalarBuilder &b, SweepPlan &plan, const Offset &offset,
+                   Value total) {
+    const SweepPlan::Accumulator others = plan.find(total);
+    SmallVector<Value> from, to, last;
+    for (const Offset::Term &term : offset.terms) {
+      Value extreme =
+          term.kind
+              ? accumulate(b, plan, {*term.kind, {term.x, others.term.mask}})
+              : Value();
+      from.push_back(extreme ? plan.find(extreme).before : Value());
+      to.push_back(extreme ? plan.find(extreme).after : Value());
+      last.push_back(extreme);
+    }
+    SweepPlan::Accumulator weighted{
+        alg::ReduceKind::Sum,
+        {b.mul(others.term.value, offset.weigh(b, to)), others.term.mask}};
+    weighted.weights = others.weights;
+    Value sum = accumulate(b, plan, std::move(weighted));
+    SweepPlan::Accumulator &own = plan.find(sum);
+    own.repaired =
+        b.add(own.before, b.mul(offset.shift(b, from, to), others.before));
+    return b.add(sum, b.mul(offset.finish(b, last), total));
+  }
+
+  static void reportFusion(alg::ReduceOp op, const Separation &separation,
+                           const Offset *offset) {
     separation.sum.reportObstacle();
     SmallVector<std::string> notes;
+    if (offset)
+      notes.push_back(
+          "it is taken from a running extreme, and shifted with it");
     for (const Separation::Anchored &part : separation.anchored)
       notes.push_back("it is repaired by " + part.anchor->describe().str());
     if (separation.defers)
@@ -234,8 +274,8 @@ private:
   }
 
   Value planSum(ScalarBuilder &b, alg::ReduceOp op, unsigned rank,
-                const Separation &separation) {
-    reportFusion(op, separation);
+                const Separation &separation, const Offset *offset = nullptr) {
+    reportFusion(op, separation, offset);
     const SumOfProducts &sum = separation.sum;
     // The first operand takes the sweep's mask. It should be the computed one,
     // so that the other can stay in memory.
@@ -267,17 +307,23 @@ private:
     accumulator.operandType = sum.operandType;
     Value total = accumulate(b, plan, std::move(accumulator));
 
-    Value scale = parts[Outside];
-    if (separation.defers && separation.anchored.empty())
-      std::tie(total, scale) = liftTinyDivisor(b, sum, total);
     Mask written = Mask(op.getMask()).without(sum.masks[Outside]);
-    if (separation.defers)
-      scale = guardInfinity(b, plan, separation, scale);
-    scale = guardScale(b, scale, [&] {
+    auto hasTerms = [&] {
       return written.keepsAny(b, free, plan.index, [&](Value term) {
         return accumulate(b, plan, {alg::ReduceKind::Max, {term, written}});
       });
-    });
+    };
+    if (offset) {
+      total = planOffset(b, plan, *offset, total);
+      total = b.select(hasTerms(), total, b.real(0));
+    }
+
+    Value scale = parts[Outside];
+    if (separation.defers && separation.anchored.empty())
+      std::tie(total, scale) = liftTinyDivisor(b, sum, total);
+    if (separation.defers)
+      scale = guardInfinity(b, plan, separation, scale, !offset);
+    scale = guardScale(b, scale, hasTerms);
     Value result = b.mul(total, scale);
     if (!separation.anchored.empty())
       scaledSums[result] = {total, scale};
@@ -288,9 +334,10 @@ private:
   /// which the total cannot tell. For plain terms, their extremes do.
   /// Elsewhere, take the answer that never hides a NaN.
   Value guardInfinity(ScalarBuilder &b, SweepPlan &plan,
-                      const Separation &separation, Value scale) {
+                      const Separation &separation, Value scale,
+                      bool isWholeTerm) {
     Value poisoned = b.add(scale, b.sub(scale, scale));
-    if (separation.sum.operandType ||
+    if (!isWholeTerm || separation.sum.operandType ||
         llvm::any_of(separation.anchored,
                      [](const auto &part) { return part.anchor->getSlope(); }))
       return poisoned;

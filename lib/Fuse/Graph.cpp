@@ -7,6 +7,7 @@
 #include "Graph.h"
 
 #include "Moment.h"
+#include "Offset.h"
 #include "Separation.h"
 #include "Tie.h"
 
@@ -117,8 +118,11 @@ unsigned Graph::findPass(alg::ReduceOp op) {
   if (op.getKind() != alg::ReduceKind::Sum || !op.getType().isF32())
     return count;
   ScalarBuilder b(op);
-  bool joins = Moment::match(op, free, isPending) ||
-               !llvm::errorToBool(
-                   Separation::derive(b, op, free, isPending).takeError());
-  return joins ? count - 1 : count;
+  if (Moment::match(op, free, isPending))
+    return count - 1;
+  if (std::optional<Offset> offset = Offset::match(b, op, free, isPending))
+    op = offset->others;
+  bool waits =
+      llvm::errorToBool(Separation::derive(b, op, free, isPending).takeError());
+  return waits ? count : count - 1;
 }

@@ -144,7 +144,9 @@ private:
     auto ratio = [&](unsigned n) { return getRatio(op->getOperand(n)); };
     // Over the reals nothing rounds, and no bound guards against overflow.
     if (isa<arith::ExtFOp, arith::TruncFOp>(op) ||
-        (isa<arith::MaximumFOp>(op) && getReal(op->getOperand(1)) == -kLargest))
+        (isa<arith::MaximumFOp>(op) &&
+         getReal(op->getOperand(1)) == -kLargest) ||
+        (isa<arith::MinimumFOp>(op) && getReal(op->getOperand(1)) == kLargest))
       return real(0);
     if (isa<math::Exp2Op>(op))
       return {whole(context.real_val(1)), ratio(0)};
@@ -298,4 +300,23 @@ llvm::Error fuse::checkMoment(ScalarBuilder &b, const Moment &moment,
   if (!holds)
     return llvm::createStringError("Z3 did not prove the shift of the centres");
   return tryMoment(b, moment);
+}
+
+llvm::Error fuse::checkOffset(ScalarBuilder &b, const Offset &offset) {
+  SmallVector<Value> atoms, from, to;
+  llvm::SmallDenseMap<Value, std::array<Value, 2>> extremes;
+  for (const Offset::Term &term : offset.terms) {
+    if (term.kind && !extremes.contains(term.x))
+      extremes[term.x] = {b.unknown(), b.unknown()};
+    atoms.push_back(term.x);
+    from.push_back(extremes.lookup(term.x)[0]);
+    to.push_back(extremes.lookup(term.x)[1]);
+  }
+  Value weight = offset.weigh(b, from);
+  Value whole = b.add(weight, offset.finish(b, from));
+  Value moved = b.add(weight, offset.shift(b, from, to));
+  if (!proveEqual(offset.factor, whole, atoms) ||
+      !proveEqual(moved, offset.weigh(b, to), atoms))
+    return llvm::createStringError("Z3 did not prove the shift of the offset");
+  return tryOffset(b);
 }

@@ -14,6 +14,7 @@
 
 #include "Anchor.h"
 #include "Moment.h"
+#include "Offset.h"
 #include "Tie.h"
 #include "llvm/Support/Error.h"
 
@@ -41,6 +42,10 @@ llvm::Error checkTie(ScalarBuilder &b, const Tie &tie);
 /// and in the end gives `written`. Then tries it in f32, as for an anchor.
 llvm::Error checkMoment(ScalarBuilder &b, const Moment &moment,
                         mlir::Value written);
+
+/// Proves that the factor is its weight plus its rest at any extremes, and that
+/// the shift turns one weight into any other. Then tries the steps in f32.
+llvm::Error checkOffset(ScalarBuilder &b, const Offset &offset);
 
 } // namespace raddle::fuse
 

@@ -84,14 +84,13 @@ SmallVector<Value> fuse::buildInParts(ScalarBuilder &b, alg::FreeIndices &free,
     axes.insert(axes.begin(), part);
     Value partial = b.make<alg::ReadOp>(result.getType(),
                                         store(b, result, axes, stage), axes);
-    states[accumulator.before] = partial;
 
     Value repair;
     for (Value weight : accumulator.weights)
       repair = b.mul(repair, repairs.lookup(weight));
+    states[accumulator.before] = b.mul(partial, repair);
     Value total = b.make<alg::ReduceOp>(
-        accumulator.kind,
-        b.mul(replace(b, accumulator.repaired, states), repair), part);
+        accumulator.kind, replace(b, accumulator.repaired, states), part);
     states[accumulator.after] = merged.emplace_back(total);
 
     for (const SweepPlan::Weight &weight : plan.weights) {

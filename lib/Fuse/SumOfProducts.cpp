@@ -88,6 +88,11 @@ static ConstantIntRanges getRange(Value value, unsigned depth = 0) {
   return range;
 }
 
+bool fuse::isByte(Value integer) {
+  ConstantIntRanges range = getRange(integer);
+  return range.smin().sge(-kLargestByte) && range.smax().sle(kLargestByte);
+}
+
 /// Adds the types of the 16-bit inputs and casts that `value` is computed from.
 static void findSourceTypes(Value value, DenseSet<Value> &seen,
                             llvm::SmallSetVector<Type, 2> &types) {
@@ -121,6 +126,7 @@ void SumOfProducts::takeApart(bool crossCasts) {
   castTypes.clear();
   masks = {};
   operandType = {};
+  isVector = false;
   visit({sum.getValue()}, 0, crossCasts);
 }
 
@@ -199,17 +205,14 @@ Value SumOfProducts::getExactOperand(Place side) const {
   return narrow && is16Bit(narrow.getType()) ? narrow : Value();
 }
 
-bool SumOfProducts::isByte(Place side) const {
+bool SumOfProducts::holdsByte(Place side) const {
   Value lone = getLoneFactor(factors, side);
   if (!lone)
     return false;
   if (Value narrow = getNarrow(lone))
     return !is16Bit(narrow.getType());
   auto convert = lone.getDefiningOp<arith::SIToFPOp>();
-  if (!convert)
-    return false;
-  ConstantIntRanges range = getRange(convert.getIn());
-  return range.smin().sge(-kLargestByte) && range.smax().sle(kLargestByte);
+  return convert && isByte(convert.getIn());
 }
 
 bool SumOfProducts::formMatrixProduct() {
@@ -236,20 +239,50 @@ bool SumOfProducts::formMatrixProduct() {
   return true;
 }
 
+void SumOfProducts::assignSides(Value column) {
+  for (Factor &factor : factors)
+    factor.place = !factor.varies                          ? Outside
+                   : free->dependsOn(factor.value, column) ? Right
+                                                           : Left;
+}
+
+/// A vector is a matrix of one row. It is taken as one where that rounds only
+/// what comes from another product, and where every condition applies to both
+/// sides.
+bool SumOfProducts::chooseVector() {
+  Value index = sum.getIndices().front();
+  auto isProduct = [&](Value value) {
+    auto inner = value.getDefiningOp<alg::ReduceOp>();
+    return free->dependsOn(value, index) &&
+           (value.getDefiningOp<alg::ContractOp>() ||
+            (inner && inner.getKind() == alg::ReduceKind::Sum &&
+             inner.getValue().getDefiningOp<arith::MulFOp>()));
+  };
+  for (Value column : free->get(sum.getValue())) {
+    assignSides(column);
+    alg::IndexSet left = getIndices(Left);
+    if (left.empty() || !isExact(Right) ||
+        (sum.getMask() && !llvm::set_is_subset(free->get(sum.getMask()), left)))
+      continue;
+    isVector = isExact(Left) || sum.getOperandType() ||
+               llvm::any_of(factors, [&](const Factor &factor) {
+                 return factor.place == Left &&
+                        llvm::any_of(findInputs(factor.value), isProduct);
+               });
+    if (isVector)
+      return true;
+  }
+  return false;
+}
+
 /// A matrix product has a column index that only the right side depends on, and
 /// a row index that only the left does. Of the ways to choose the column, takes
 /// the one that leaves most sides as they are in memory.
 bool SumOfProducts::chooseSides() {
-  auto assign = [&](Value column) {
-    for (Factor &factor : factors)
-      factor.place = !factor.varies                          ? Outside
-                     : free->dependsOn(factor.value, column) ? Right
-                                                             : Left;
-  };
   Value best;
   int bestScore = -1;
   for (Value column : free->get(sum.getValue())) {
-    assign(column);
+    assignSides(column);
     if (getIndices(Right).empty() ||
         llvm::set_is_subset(getIndices(Left), getIndices(Right)))
       continue;
@@ -258,12 +291,14 @@ bool SumOfProducts::chooseSides() {
     if (score >= bestScore)
       std::tie(best, bestScore) = std::pair(column, score);
   }
+  if (!best && chooseVector())
+    return true;
   if (!best) {
     obstacle = "it is not a matrix product: each side needs an index that the "
                "other does not have";
     return false;
   }
-  assign(best);
+  assignSides(best);
   return true;
 }
 
@@ -289,7 +324,7 @@ bool SumOfProducts::chooseOperandType() {
       return decline("a factor is an f32 input, and no `operands` type allows "
                      "rounding it");
   }
-  if (types.empty() && isByte(Left) && isByte(Right))
+  if (types.empty() && holdsByte(Left) && holdsByte(Right))
     types.insert(BFloat16Type::get(sum.getContext()));
   if (types.empty()) {
     std::array<llvm::SmallSetVector<Type, 2>, 2> sources;
@@ -298,8 +333,8 @@ bool SumOfProducts::chooseOperandType() {
       if (factor.varies)
         findSourceTypes(factor.value, seen[factor.place],
                         sources[factor.place]);
-    if ((sources[Left].empty() && !isByte(Left)) ||
-        (sources[Right].empty() && !isByte(Right)))
+    if ((sources[Left].empty() && !holdsByte(Left)) ||
+        (sources[Right].empty() && !holdsByte(Right)))
       return decline("its factors do not both come from 16-bit values");
     types = sources[Left];
     types.set_union(sources[Right]);
@@ -357,10 +392,14 @@ bool fuse::isMatrixProduct(alg::ReduceOp op, alg::FreeIndices &free) {
          SumOfProducts(op, free).operandType;
 }
 
+bool fuse::hasRowsAndColumns(alg::ReduceOp op, alg::FreeIndices &free) {
+  return isMatrixProduct(op, free) && !SumOfProducts(op, free).isVector;
+}
+
 unsigned fuse::countMatrixProducts(Value value, alg::FreeIndices &free) {
   return llvm::count_if(findInputs(value), [&](Value input) {
     auto op = input.getDefiningOp<alg::ReduceOp>();
-    return op && isMatrixProduct(op, free);
+    return op && hasRowsAndColumns(op, free);
   });
 }
 

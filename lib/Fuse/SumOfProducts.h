@@ -44,10 +44,10 @@ public:
   mlir::Value getExactOperand(Place side) const;
   /// Whether all that varies on `side` is one value that f16 and bf16 both hold
   /// exactly, such as an 8-bit input.
-  bool isByte(Place side) const;
+  bool holdsByte(Place side) const;
   /// Whether `side` reaches the tensor cores without being rounded.
   bool isExact(Place side) const {
-    return getExactOperand(side) || isByte(side);
+    return getExactOperand(side) || holdsByte(side);
   }
   /// Adds `condition` to the mask of every place that can hold it. Fails if it
   /// ties the two sides of a matrix product together.
@@ -60,6 +60,8 @@ public:
   std::array<Mask, 3> masks;
   /// What the tensor cores multiply, or null if they are not used.
   mlir::Type operandType;
+  /// Whether the left side has no index of its own.
+  bool isVector = false;
 
 private:
   enum class Step : uint8_t { Push, Multiply, Divide };
@@ -68,6 +70,8 @@ private:
   void visit(Factor factor, unsigned depth, bool crossCasts);
   bool formMatrixProduct();
   bool chooseSides();
+  bool chooseVector();
+  void assignSides(mlir::Value column);
   bool chooseOperandType();
   void placeScales();
   alg::IndexSet getIndices(Place side) const;
@@ -81,8 +85,13 @@ private:
 };
 
 bool isMatrixProduct(alg::ReduceOp op, alg::FreeIndices &free);
-/// How many matrix products go into `value`, in its own stage.
+/// Whether it is one, and neither side is a vector.
+bool hasRowsAndColumns(alg::ReduceOp op, alg::FreeIndices &free);
+/// How many such products go into `value`, in its own stage.
 unsigned countMatrixProducts(mlir::Value value, alg::FreeIndices &free);
+
+/// Whether an integer is known to lie where f16 and bf16 hold every one.
+bool isByte(mlir::Value integer);
 
 /// On a cast to 16 bits: it is not only a factor, so it rounds where it stands.
 inline constexpr llvm::StringLiteral kKeptCastAttr = "alg.kept";

@@ -109,8 +109,7 @@ public:
     SmallVector<Value> next(inits.size());
     for (auto [state, accumulator] : llvm::enumerate(plan.accumulators)) {
       b.setLoc(accumulator.placeholder.getLoc());
-      copies[accumulator.before] = sweep.getStates()[state];
-      next[state] = advance(accumulator);
+      next[state] = advance(accumulator, sweep.getStates()[state]);
       copies[accumulator.after] = next[state];
       for (auto [n, weight] : llvm::enumerate(plan.weights)) {
         size_t level = plan.accumulators.size() + n;
@@ -214,12 +213,13 @@ private:
     return b.make<alg::ContractOp>(left, right, plan.index);
   }
 
-  Value advance(const SweepPlan::Accumulator &accumulator) {
-    Value part = reduceBlock(accumulator), old = inBody(accumulator.repaired);
+  Value advance(const SweepPlan::Accumulator &accumulator, Value old) {
+    Value part = reduceBlock(accumulator);
     Value repair;
     for (Value weight : accumulator.weights)
       repair = b.mul(repair, repairs.lookup(weight));
-    return combine(b, accumulator.kind, b.mul(old, repair), part);
+    copies[accumulator.before] = b.mul(old, repair);
+    return combine(b, accumulator.kind, inBody(accumulator.repaired), part);
   }
 
   /// Moves an anchor to `extreme`, and returns its new level. The level is a

@@ -31,11 +31,11 @@ struct SweepPlan {
     /// The weights in the operands, once for each time they occur.
     llvm::SmallVector<mlir::Value, 1> weights;
     mlir::Value placeholder;
-    /// Stand for the state before and after a block. Terms may use the `after`
-    /// of an earlier accumulator.
+    /// Stand for the state before a block, but after the repairs of `weights`,
+    /// and for the state after it. Terms may use an earlier accumulator's.
     mlir::Value before, after;
-    /// What a block adds its terms to, before the repairs of `weights`. It may
-    /// use this `before`, and both states of earlier accumulators.
+    /// What a block adds its terms to. It may use this `before`, and both
+    /// states of earlier accumulators.
     mlir::Value repaired;
   };
 

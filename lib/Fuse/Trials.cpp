@@ -7,6 +7,7 @@
 #include "Trials.h"
 
 #include "Evaluate.h"
+#include "Offset.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <map>
@@ -225,7 +226,75 @@ private:
   Moment::Sums one, shifted;
 };
 
+/// The sum of the terms, each less their maximum.
+class OffsetTrial {
+public:
+  struct State {
+    float reached = -kInfinity, count = 0, sum = 0;
+  };
+
+  explicit OffsetTrial(ScalarBuilder &b)
+      : x(b.unknown()), from(b.unknown()), to(b.unknown()) {
+    Offset offset = {b.sub(x, to), {{x, 1, alg::ReduceKind::Max}}};
+    weight = offset.weigh(b, to);
+    shift = offset.shift(b, from, to);
+    rest = offset.finish(b, to);
+  }
+
+  State start() const { return {}; }
+
+  State step(State old, Term term) const {
+    State next = merge(old, {term.value_or(-kInfinity)});
+    if (!term)
+      return next;
+    return {next.reached, next.count + 1,
+            next.sum + evaluate(weight, *term, next.reached)};
+  }
+
+  State merge(State a, State b) const {
+    State next = {fold(alg::ReduceKind::Max, a.reached, b.reached)};
+    for (State old : {a, b}) {
+      next.count += old.count;
+      next.sum +=
+          old.sum + evaluate(shift, old.reached, next.reached) * old.count;
+    }
+    return next;
+  }
+
+  llvm::Error compare(ArrayRef<State> outcomes, Terms terms) const {
+    for (auto [reached, count, sum] : outcomes) {
+      float expected = 0;
+      for (Term term : terms)
+        expected += term ? *term - reached : 0;
+      float actual = count > 0 ? sum + evaluate(rest, 0, reached) * count : 0;
+      // Where a difference overflows, a clamped step may keep the sum finite.
+      bool agrees = std::isnan(expected) ? std::isnan(actual)
+                    : std::isinf(expected)
+                        ? actual <= -kLargest
+                        : std::abs(actual - expected) <= kTolerance * -expected;
+      if (!agrees)
+        return fail(actual, expected, terms);
+    }
+    return llvm::Error::success();
+  }
+
+private:
+  float evaluate(Value value, float earlier, float reached) const {
+    Evaluator at(0);
+    at.set(x, earlier);
+    at.set(from, earlier);
+    at.set(to, reached);
+    return at.get(value);
+  }
+
+  Value x, from, to, weight, shift, rest;
+};
+
 } // namespace
+
+llvm::Error fuse::tryOffset(ScalarBuilder &b) {
+  return trySequences(OffsetTrial(b));
+}
 
 llvm::Error fuse::tryAnchor(ScalarBuilder &b, const Anchor &anchor) {
   return trySequences(AnchorTrial(b, anchor));

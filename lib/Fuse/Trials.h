@@ -24,6 +24,7 @@ struct TieLaw {
 llvm::Error tryAnchor(ScalarBuilder &b, const Anchor &anchor);
 llvm::Error tryTie(const TieLaw &law);
 llvm::Error tryMoment(ScalarBuilder &b, const Moment &moment);
+llvm::Error tryOffset(ScalarBuilder &b);
 
 } // namespace raddle::fuse
 

@@ -155,6 +155,38 @@ def bytes_on_both_sides(x, rows, w, columns):
     return rd.sum(k, (x[m, k] * rows[m]) * ((w[n, k] - 128) * columns[n])).axes(m, n)
 
 
+@case(
+    [rd.i8["M", "K"], rd.u8["N", "K"]],
+    [(1, 1)],
+    {0: integers(-128, -120), 1: integers(250, 256)},
+    **WIDE | {"K": (4096, 700)},
+)
+def integer_product(x, w):
+    return small_product(x, w)
+
+
+@case(
+    [rd.f8e4m3["M", "K"], f32["M", "K//32"], rd.f8e5m2["N", "K"], f32["N", "K//32"]],
+    [(1, 1)],
+    **WIDE | {"K": (4096, 70)},
+)
+def block_scales(x, a, w, b):
+    m, n, k = rd.indices("m n k")
+    return rd.sum(k, x[m, k] * a[m, k // 32] * w[n, k] * b[n, k // 32], where=k != m).axes(m, n)
+
+
+@case([bf16["K"], W], [(1, 1)], K=WIDE["K"], N=WIDE["N"])
+def vector_product(x, w):
+    n, k = rd.indices("n k")
+    return rd.sum(k, x[k] * w[n, k]).axes(n)
+
+
+@case([bf16["K"], W], [(1, 0)], K=WIDE["K"], N=WIDE["N"])
+def computed_vector_is_not_rounded(x, w):
+    n, k = rd.indices("n k")
+    return rd.sum(k, rd.exp(x[k]) * w[n, k]).axes(n)
+
+
 @case([f32["M", "K"], f32["N", "K"]], [(1, 0)], **WIDE)
 def shortest_paths(a, b):
     m, n, k = rd.indices("m n k")
@@ -261,6 +293,14 @@ def mean_projected_loss(x, w, labels):
     return rd.mean(t, projected_loss(x, w, labels)[t]).axes()
 
 
+@case([X, W, X, W], [(1, 2), (0, 0)], **CLASSES)
+def distillation_loss(x, w, y, v):
+    t, c, k = rd.indices("t c k")
+    logits = rd.sum(k, x[t, k] * w[c, k]) * 0.3, rd.sum(k, y[t, k] * v[c, k])
+    teacher, student = (z - rd.logsumexp(c, z) for z in logits)
+    return rd.sum(c, rd.exp(teacher) * (teacher - student)).axes(t)
+
+
 @case([bf16["M", 128], bf16["N", 128]], [(1, 0), (1, 1)], M=(2**20, 6), N=(8192, 40))
 def nearest_centre(x, centres):
     p, c, d = rd.indices("p c d")
@@ -306,6 +346,14 @@ def attention_then_projection(q, k, v, w):
     return rd.sum((h, e), heads * w[n, h, e]).axes(b, i, n)
 
 
+@case(HEADS, [(1, 1), (1, 1)], **PREFILL)
+def linear_attention(q, k, v):
+    b, h, i, j, d, e = rd.indices("b h i j d e")
+    queries, keys = rd.exp(q[b, h, i, d]), rd.exp(k[b, h, j, d])
+    state = rd.sum(j, keys * v[b, h, j, e])
+    return (rd.sum(d, queries * state) / rd.sum(d, queries * rd.sum(j, keys))).axes(b, h, i, e)
+
+
 GROUPED = [bf16["B", 8, 32], bf16["B", 2, "T", 32], bf16["B", 2, "T", 32], i32["B"]]
 
 
@@ -348,3 +396,28 @@ def latent_decoding(q, cache, lengths):
     b, h, j, d = rd.indices("b h j d")
     e = rd.index("e", size=512)
     return attend(j, d, q[b, h, d], cache[b, j, d], cache[b, j, e], j < lengths[b]).axes(b, h, e)
+
+
+@case([bf16["B", 4, 32], *[bf16["B", 4, "T", 32]] * 2], [(1, 2), (0, 0)], **DECODE)
+def decoding_without_groups(q, k, v):
+    b, h, j, d, e = rd.indices("b h j d e")
+    return attend(j, d, q[b, h, d], k[b, h, j, d], v[b, h, j, e], None).axes(b, h, e)
+
+
+@case(HEADS, [(1, 2)], **PREFILL)
+def normalised_window(q, k, v):
+    b, h, i, j, d, e = rd.indices("b h i j d e")
+    seen = (j <= i) & (j > i - 3)
+    heads = attend(j, d, q[b, h, i, d], k[b, h, j, d], v[b, h, j, e], seen)
+    return rms_norm(e, heads).axes(b, h, i, e)
+
+
+@case([bf16["S", "K"], bf16["D", "K"]], [(1, 1), (1, 1)], S=(8192, 5), K=(1024, 9), D=(1024, 128))
+def scores_of_projected_heads(x, w):
+    i, j, k = rd.indices("i j k")
+    h, d = rd.index("h", size=w.shape[0] // 64), rd.index("d", size=64)
+
+    def project(position, feature):
+        return rd.sum(k, x[position, k] * w[feature + 64 * h, k]).to(bf16)
+
+    return rd.sum(h, rd.relu(rd.sum(d, project(i, d) * project(j, d)))).axes(i, j)

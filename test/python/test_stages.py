@@ -11,6 +11,8 @@ from fused_interpreter import fuse, interpret, stages_of
 import raddle as rd
 
 SPECIAL = [0.0, np.inf, -np.inf, np.nan]
+# Their casts round nothing.
+EXACT = ["byte_weights", "bytes_on_both_sides", "block_scales"]
 SPLIT = {"M": 1, "K": 2**24}
 WAYS = pytest.mark.parametrize("typical", [None, SPLIT], ids=["whole", "split"])
 
@@ -37,7 +39,9 @@ def test_kernels_and_values(name):
         arrays = case.inputs(np.random.default_rng(seed))
         expected = as_tuple(case.operator.reference(*arrays))
         for actual, wanted in zip(interpret(text, case.types, arrays, seed), expected, strict=True):
-            rounded = actual.dtype.itemsize == 2 or re.search(r"arith.truncf", text)
+            rounded = "arith.truncf" in text and name not in EXACT
+            if actual.dtype.kind != "f" and actual.itemsize != 2:
+                np.testing.assert_array_equal(actual, wanted)
             error = np.linalg.norm(actual.astype(float) - wanted)
             assert error <= (2**-8 if rounded else 1e-5) * np.linalg.norm(wanted.astype(float))
 
@@ -50,6 +54,7 @@ def test_kernels_and_values(name):
         ("nearest_centre", ["?xf32"]),
         ("rescaled_update", ["2x?xf32"]),
         ("projected_loss", ["2x?xf32"] * 2),
+        ("scores_of_projected_heads", ["?x?x64xbf16"]),
         ("layer_norm_then_product", ["?xf32"] * 2),
     ],
 )
@@ -146,4 +151,23 @@ def test_anchors_merge(scale):
         return rng.normal(0, 1, shape) * rng.choice([0.1, 3, 1e25], (shape[0], 1))
 
     for actual, expected in run_rows(formula, SPLIT, make):
+        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+@WAYS
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_offsets(typical, offset):
+    def formula(j, x, kept):
+        gap = x - rd.max(j, x, where=kept)
+        log_p = gap - rd.log(rd.sum(j, rd.exp(gap), where=kept))
+        return (
+            rd.sum(j, rd.softmax(j, x, where=kept) * log_p, where=kept),
+            rd.sum(j, (j % 3 + 1) * log_p, where=kept),
+            rd.mean(j, 2 * (x - rd.min(j, x, where=kept)) + j, where=kept),
+        )
+
+    def make(rng, shape):
+        return rng.normal(offset, 3, shape)
+
+    for actual, expected in run_rows(formula, typical, make):
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)

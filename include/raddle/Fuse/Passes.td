@@ -35,8 +35,8 @@ def LiftMasks : FusePass<"alg-lift-masks"> {
   let summary = "Turn the selects that remove terms into masks";
 }
 
-def SplitGroups : FusePass<"alg-split-groups"> {
-  let summary = "Split an axis whose groups share an operand of a product";
+def SplitIndices : FusePass<"alg-split-indices"> {
+  let summary = "Split an index in two, where that shows a matrix product";
 }
 
 def AssignIndices : FusePass<"alg-assign-indices"> {

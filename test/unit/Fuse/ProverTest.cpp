@@ -166,4 +166,15 @@ TEST_F(ProverTest, AcceptsOnlyTheMomentThatWasWritten) {
   EXPECT_TRUE(check({{x, y}, {r, z}}, b.mul(dx, dy)).starts_with("Z3 did not"));
 }
 
+TEST_F(ProverTest, AcceptsOnlyTheOffsetThatWasWritten) {
+  auto check = [&](Value factor, float coefficient) {
+    return llvm::toString(
+        checkOffset(b, {factor, {{x, coefficient, alg::ReduceKind::Max}}}));
+  };
+  EXPECT_EQ(check(b.sub(x, y), 1), "");
+  EXPECT_EQ(check(b.sub(y, b.mul(x, b.real(2))), -2), "");
+  EXPECT_TRUE(check(b.sub(x, y), 2).starts_with("Z3 did not"));
+  EXPECT_TRUE(check(b.mul(x, y), 1).starts_with("Z3 did not"));
+}
+
 } // namespace

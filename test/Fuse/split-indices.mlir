@@ -1,4 +1,4 @@
-// RUN: raddle-opt %s --alg-split-groups | FileCheck %s
+// RUN: raddle-opt %s --alg-split-indices | FileCheck %s
 
 // CHECK-LABEL: @groups_share_an_operand
 // CHECK-DAG: %h_group = alg.index "h_group" size 3
@@ -42,4 +42,34 @@ func.func @it_has_rows_already(%a: tensor<10x8x8xf16>, %b: tensor<3x8x8xf16>)
   %sum = alg.reduce sum %term over(%k) : f32
   %out = alg.tensor %sum axes(%h, %m, %n) : f32 -> tensor<10x8x8xf32>
   return %out : tensor<10x8x8xf32>
+}
+
+// CHECK-LABEL: @bytes_are_summed_in_groups
+// CHECK-DAG: %k_group = alg.index "k_group" size 2
+// CHECK-DAG: %k_member = alg.index "k_member" size 256
+// CHECK: %[[GROUP:.*]] = alg.reduce sum %{{.*}} over(%k_member) where %{{.*}} : f32
+// CHECK: %[[WHOLE:.*]] = arith.fptosi %[[GROUP]]
+// CHECK: alg.reduce sum %[[WHOLE]] over(%k_group) : i64
+func.func @bytes_are_summed_in_groups(%a: tensor<8x300xi8>) -> i64 {
+  %m = alg.index "m" size 8
+  %n = alg.index "n" size 8
+  %k = alg.index "k" size 300
+  %x = alg.read %a[%m, %k] : tensor<8x300xi8>
+  %y = alg.read %a[%n, %k] : tensor<8x300xi8>
+  %term = arith.muli %x, %y : i64
+  %sum = alg.reduce sum %term over(%k) : i64
+  return %sum : i64
+}
+
+// CHECK-LABEL: @wide_integers_would_round
+// CHECK-NOT: k_member
+func.func @wide_integers_would_round(%a: tensor<8x300xi32>) -> i64 {
+  %m = alg.index "m" size 8
+  %n = alg.index "n" size 8
+  %k = alg.index "k" size 300
+  %x = alg.read %a[%m, %k] : tensor<8x300xi32>
+  %y = alg.read %a[%n, %k] : tensor<8x300xi32>
+  %term = arith.muli %x, %y : i64
+  %sum = alg.reduce sum %term over(%k) : i64
+  return %sum : i64
 }

@@ -1,0 +1,198 @@
+//===- SplitIndices.cpp - Finds products behind a quotient ----------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+//
+// Writes an index as group * G + member, where that shows a matrix product:
+//
+// - In a sum whose scales are read at k // G, each group is a product.
+// - In a sum of products of bytes, each group of 256 is exact in f32.
+// - If one factor is read at h and the other at h // G, a group's members are
+//   rows. The result is computed over both indices, and copied from there.
+//
+// Numerics change only in that the sums become matrix products.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Stages.h"
+#include "SumOfProducts.h"
+#include "mlir/IR/Matchers.h"
+#include "raddle/Fuse/Passes.h"
+
+using namespace mlir;
+
+namespace raddle::fuse {
+#define GEN_PASS_DEF_SPLITINDICES
+#include "raddle/Fuse/Passes.h.inc"
+
+/// Shorter sums leave most of a matrix instruction empty.
+static constexpr int64_t kShortestProduct = 16;
+
+namespace {
+/// An index as two digits.
+struct Digits {
+  Digits(Value index, int64_t members) : index(index), members(members) {
+    ScalarBuilder b(index.getDefiningOp());
+    Attribute size = getSizeExpr(index), radix = b.getI64IntegerAttr(members);
+    auto fixed = dyn_cast<IntegerAttr>(size);
+    auto parts = dyn_cast<ArrayAttr>(size);
+    isExact =
+        fixed ? fixed.getInt() % members == 0
+              : parts && parts[0] == b.getStringAttr("*") && parts[2] == radix;
+    Attribute groups;
+    if (fixed) {
+      groups =
+          b.getI64IntegerAttr(llvm::divideCeilSigned(fixed.getInt(), members));
+    } else if (isExact) {
+      groups = parts[1];
+    } else {
+      Attribute padded = b.getArrayAttr(
+          {b.getStringAttr("+"), size, b.getI64IntegerAttr(members - 1)});
+      groups = b.getArrayAttr({b.getStringAttr("//"), padded, radix});
+    }
+    group = alg::IndexOp::create(b, (getName(index) + "_group").str(), groups);
+    member = alg::IndexOp::create(b, (getName(index) + "_member").str(), radix);
+  }
+
+  Value getFirst(ScalarBuilder &b, Value of) const {
+    return b.make<arith::MulIOp>(of, b.integer(members));
+  }
+  Value getQuotient(ScalarBuilder &b) const {
+    return b.make<arith::FloorDivSIOp>(index, b.integer(members));
+  }
+
+  /// `value` in terms of the digits.
+  Value apply(ScalarBuilder &b, alg::FreeIndices &free, Value value) const {
+    Value quotient = getQuotient(b);
+    return substitute(
+        b, free, value,
+        {{index, b.make<arith::AddIOp>(getFirst(b, group), member)},
+         {quotient, group},
+         {b.make<arith::SubIOp>(index, getFirst(b, quotient)), member}});
+  }
+
+  Value index, group, member;
+  int64_t members;
+  /// Whether the last group is known to be full.
+  bool isExact;
+};
+} // namespace
+
+/// The constants that `index` is divided by on the way to `values`, if one tile
+/// can span that many positions.
+static SmallVector<int64_t> findDivisors(ValueRange values, Value index) {
+  llvm::SmallSetVector<int64_t, 2> divisors;
+  for (Value input : findInputs(values)) {
+    auto quotient = input.getDefiningOp<arith::FloorDivSIOp>();
+    if (APInt constant;
+        quotient && quotient.getLhs() == index &&
+        matchPattern(quotient.getRhs(), m_ConstantInt(&constant)) &&
+        constant.sgt(1) && constant.sle(kLongestTile))
+      divisors.insert(constant.getSExtValue());
+  }
+  return llvm::to_vector(divisors);
+}
+
+/// Sums `term` in place of the term of `op`, a group at a time. Returns null if
+/// a group is no matrix product.
+static Value sumByGroups(ScalarBuilder &b, alg::FreeIndices &free,
+                         alg::ReduceOp op, Value term, int64_t members) {
+  Value index = op.getIndices().front();
+  Digits digits(index, members);
+  Mask written(op.getMask()), inner, outer;
+  if (!digits.isExact)
+    written.add(b.less(index, getSize(b, index)));
+  for (Value condition : written) {
+    condition = digits.apply(b, free, condition);
+    (free.dependsOn(condition, digits.member) ? inner : outer).add(condition);
+  }
+  term = digits.apply(b, free, term);
+  auto product =
+      alg::ReduceOp::create(b, alg::ReduceKind::Sum, term, digits.member,
+                            inner.build(b), op.getOperandTypeAttr());
+  if (!hasRowsAndColumns(product, free))
+    return {};
+  Value total = product;
+  if (!op.getType().isF32())
+    total = b.make<arith::FPToSIOp>(op.getType(), total);
+  return b.make<alg::ReduceOp>(alg::ReduceKind::Sum, total, digits.group,
+                               outer.build(b));
+}
+
+static Value splitSum(alg::ReduceOp op) {
+  alg::FreeIndices free;
+  ScalarBuilder b(op);
+  Value term = op.getValue(), index = op.getIndices().front();
+  if (op.getKind() != alg::ReduceKind::Sum || isMatrixProduct(op, free))
+    return {};
+  if (auto product = term.getDefiningOp<arith::MulIOp>();
+      product && llvm::all_of(product->getOperands(), isByte)) {
+    Value left = b.make<arith::SIToFPOp>(b.getF32Type(), product.getLhs());
+    Value right = b.make<arith::SIToFPOp>(b.getF32Type(), product.getRhs());
+    auto fixed = dyn_cast<IntegerAttr>(getSizeExpr(index));
+    int64_t size = fixed ? fixed.getInt() : kLongestTile;
+    return size < kShortestProduct
+               ? Value()
+               : sumByGroups(b, free, op, b.mul(left, right),
+                             std::min(size, kLongestTile));
+  }
+  for (int64_t members : findDivisors(term, index))
+    if (term.getType().isF32() && members >= kShortestProduct)
+      if (Value total = sumByGroups(b, free, op, term, members))
+        return total;
+  return {};
+}
+
+static void splitAxis(ArrayRef<alg::TensorOp> results, const Digits &digits,
+                      int64_t stage) {
+  alg::FreeIndices free;
+  for (alg::TensorOp result : results) {
+    if (!free.dependsOn(result.getValue(), digits.index))
+      continue;
+    ScalarBuilder b(result);
+    Value split = digits.apply(b, free, result.getValue());
+    SmallVector<Value> axes, subscripts;
+    for (Value axis : result.getAxes()) {
+      if (axis != digits.index) {
+        axes.push_back(axis);
+        subscripts.push_back(axis);
+        continue;
+      }
+      Value which = digits.getQuotient(b);
+      axes.append({digits.group, digits.member});
+      subscripts.append(
+          {which, b.make<arith::SubIOp>(axis, digits.getFirst(b, which))});
+    }
+    if (!canStore(axes) || countMatrixProducts(split, free) <=
+                               countMatrixProducts(result.getValue(), free))
+      continue;
+    result.getValueMutable().set(b.make<alg::ReadOp>(
+        split.getType(), store(b, split, axes, stage), subscripts));
+  }
+}
+
+namespace {
+struct SplitIndices : impl::SplitIndicesBase<SplitIndices> {
+  void runOnOperation() override {
+    func::FuncOp func = getOperation();
+    if (!needsFusion(func))
+      return;
+    if (failed(checkReductions(func)))
+      return signalPassFailure();
+    for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
+      if (Value total = splitSum(op))
+        op.replaceAllUsesWith(total);
+    cleanUp(func);
+
+    SmallVector<alg::TensorOp> results = collect<alg::TensorOp>(func);
+    auto values = llvm::map_to_vector(
+        results, [](alg::TensorOp result) { return result.getValue(); });
+    for (alg::IndexOp index : collect<alg::IndexOp>(func))
+      for (int64_t members : findDivisors(values, index))
+        splitAxis(results, Digits(index, members), getNewStageNumber(func));
+    cleanUp(func);
+  }
+};
+} // namespace
+} // namespace raddle::fuse
