@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 //
-// A kernel has no tables, so a constant tensor becomes a function of its
-// subscripts: a tree of selects over its runs of equal elements.
+// A constant tensor with a simple pattern becomes a function of its subscripts,
+// which costs no loads, and in which later stages can see a mask.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +16,9 @@
 using namespace mlir;
 
 namespace raddle::importer {
+
+/// The most runs of equal elements that selects choose between.
+constexpr int64_t kMostRuns = 16;
 
 static Scalar getNumber(FormulaBuilder &b, Type type, const APInt &bits) {
   if (auto real = dyn_cast<FloatType>(type))
@@ -100,7 +103,7 @@ static std::optional<Scalar> lookUp(FormulaBuilder &b, Type type, int64_t count,
   for (int64_t n = 0; n < count; ++n) {
     if (APInt bits = get(n); runs.empty() || runs.back().bits != bits)
       runs.push_back({n, bits});
-    if (std::ssize(runs) > kLongestExpansion)
+    if (std::ssize(runs) > kMostRuns)
       return std::nullopt;
   }
   return selectRun(b, type, runs, position);
@@ -160,6 +163,33 @@ std::optional<Scalar> getConstantElement(FormulaBuilder &b,
   };
   return lookUp(b, table.type, lastRow + columns, getDiagonal,
                 at.back() - at[at.size() - 2] + lastRow);
+}
+
+Type getEmbeddedType(Type element) {
+  Builder b(element.getContext());
+  if (element.isF64())
+    return b.getF32Type();
+  if (isa<FloatType>(element) || element.isInteger(1) || element.isInteger(8))
+    return element;
+  return b.getIntegerType(getWidth(element) <= 32 ? 32 : 64);
+}
+
+std::optional<std::string> getBytes(ElementsAttr elements) {
+  Table table(elements);
+  if (!table.hasData())
+    return std::nullopt;
+  Type stored = getEmbeddedType(table.type);
+  unsigned width = getWidth(stored);
+  std::string bytes;
+  for (int64_t n = 0, count = elements.getNumElements(); n < count; ++n) {
+    APInt bits = table[n];
+    if (table.type.isF64())
+      bits = APInt::floatToBits(static_cast<float>(bits.bitsToDouble()));
+    uint64_t word = bits.sext(width).getZExtValue();
+    for (unsigned shift = 0; shift < width; shift += 8)
+      bytes.push_back(static_cast<char>(word >> shift));
+  }
+  return bytes;
 }
 
 } // namespace raddle::importer

@@ -71,7 +71,8 @@ private:
       return call.emitError("a recursive call is not supported");
     if (failed(inlineCalls(callee)))
       return failure();
-    if ((copied += callee.front().getOperations().size()) > mostOps)
+    copied += callee.front().getOperations().size();
+    if (copied > mostOps)
       return call.emitError("inlining makes the function too large to be one "
                             "formula; split it into several functions");
     OpBuilder b(call);

@@ -92,7 +92,7 @@ void Importer::declareArguments() {
     if (!type) {
       Value stored = formula.addArgument(getStoredType(argument.getType()),
                                          argument.getLoc());
-      function.values[argument] = widen(stored, argument.getType());
+      function.values[argument] = widen(stored);
       continue;
     }
     auto given = source.getArgAttrOfType<ArrayAttr>(number, alg::kShapeAttr);
@@ -120,15 +120,15 @@ void Importer::declareArguments() {
   }
 }
 
-Scalar Importer::widen(Value stored, Type sourceType) {
+Scalar Importer::widen(Value stored) {
   Type type = stored.getType();
   Scalar wide = stored;
   if (isa<FloatType>(type) && !type.isF32())
     wide = b.make<arith::ExtFOp>(b.getF32Type(), stored);
   else if (type.isInteger() && !type.isInteger(1) && !type.isInteger(64))
     wide = b.make<arith::ExtSIOp>(b.getI64Type(), stored);
-  if (is16Bit(sourceType))
-    wide.narrow = sourceType;
+  if (is16Bit(type))
+    wide.narrow = type;
   return wide;
 }
 
@@ -160,19 +160,34 @@ void Importer::replaceBody(ArrayRef<Value> results) {
     if (op.getNumResults() == 1 && op.use_empty())
       op.erase();
 
-  for (BlockArgument argument : source.getArguments()) {
-    unsigned number = argument.getArgNumber();
+  SmallVector<DictionaryAttr> arguments;
+  auto describeArgument = [&](const Twine &name, Attribute shape) {
     NamedAttrList attributes;
-    attributes.set(alg::kNameAttr,
-                   b.getStringAttr(getArgumentName(source, number)));
-    if (shapes.contains(argument))
-      attributes.set(alg::kShapeAttr, getShapeAttribute(getShape(argument)));
-    source.setArgAttrs(number, attributes);
-  }
+    attributes.set(alg::kNameAttr, b.getStringAttr(name));
+    if (shape)
+      attributes.set(alg::kShapeAttr, shape);
+    arguments.push_back(attributes.getDictionary(b.getContext()));
+  };
+  for (BlockArgument argument : source.getArguments())
+    describeArgument(getArgumentName(source, argument.getArgNumber()),
+                     shapes.contains(argument)
+                         ? getShapeAttribute(getShape(argument))
+                         : Attribute());
+  for (auto [n, constant] :
+       llvm::enumerate(body.getArguments().take_back(embeddedBytes.size())))
+    describeArgument(
+        "constant" + Twine(n),
+        b.getI64ArrayAttr(cast<ShapedType>(constant.getType()).getShape()));
+  if (!embeddedBytes.empty())
+    source->setAttr("raddle.constants", b.getArrayAttr(embeddedBytes));
   for (OpOperand &result : source.front().getTerminator()->getOpOperands())
     source.setResultAttr(result.getOperandNumber(), alg::kShapeAttr,
                          getShapeAttribute(shapes.lookup(result.get())));
 
+  for (const Polynomial &size : algebra.getCappedSizes())
+    requirements.try_emplace(IndexAlgebra::kCap - size,
+                             describe(size) +
+                                 " is cast to i32, so it must be at most 2^30");
   SmallVector<Attribute> conditions;
   for (const auto &[margin, message] : requirements)
     conditions.push_back(b.getDictionaryAttr(
@@ -187,6 +202,7 @@ void Importer::replaceBody(ArrayRef<Value> results) {
 
   source.setType(b.getFunctionType(body.getArgumentTypes(),
                                    ValueRange(results).getTypes()));
+  source.setAllArgAttrs(arguments);
   source.getBody().takeBody(formula);
 }
 
@@ -370,6 +386,9 @@ Scalar Importer::evaluateElementwise(Operation *op,
     std::vector<Scalar> operands;
     for (Value operand : op->getOperands())
       operands.push_back(get(operand));
+    if (isa<arith::IndexCastOp, arith::IndexCastUIOp, arith::TruncIOp>(op) &&
+        type.isInteger(32) && operands[0].exact)
+      algebra.cap(*operands[0].exact);
     bool hasFloat = isa<FloatType>(type) ||
                     isa<FloatType>(getElementTypeOrSelf(op->getOperand(0)));
     result = hasFloat ? importFloatOp(b, op, operands)

@@ -46,15 +46,16 @@ struct Fold {
   llvm::SmallVector<mlir::Value> indices;
 };
 
-/// The element of a constant tensor, or nothing if it is too large or elided.
+/// The element of a constant tensor, or nothing if it has no short formula.
 std::optional<Scalar> getConstantElement(FormulaBuilder &b,
                                          mlir::ElementsAttr elements,
                                          Subscripts at);
 Scalar getConstant(FormulaBuilder &b, mlir::Attribute number);
 
-/// The most runs of equal elements in a constant, and the most trips of a loop
-/// that is unrolled.
-inline constexpr int64_t kLongestExpansion = 256;
+/// The element type in which an artifact holds a constant.
+mlir::Type getEmbeddedType(mlir::Type element);
+/// A constant's elements as they lie in memory, or nothing if they are elided.
+std::optional<std::string> getBytes(mlir::ElementsAttr elements);
 
 /// One attempt at importing a function that calls nothing.
 class Importer {
@@ -83,7 +84,7 @@ private:
   Value buildResult(Value result);
   mlir::RankedTensorType getTensorType(mlir::Type sourceType, Subscripts shape);
   mlir::Attribute getShapeAttribute(Subscripts shape);
-  Scalar widen(Value stored, mlir::Type sourceType);
+  Scalar widen(Value stored);
   /// Runs `compute` at the location of `value`, within limits on the work.
   Scalar guarded(Value value, llvm::function_ref<Scalar()> compute);
   Scalar evaluate(Value value, Point &point);
@@ -123,6 +124,8 @@ private:
   // Tensors.cpp: ops that move elements.
   Scalar getElement(Value tensor, Subscripts at);
   Scalar computeElement(Value tensor, Subscripts at);
+  Scalar read(Value argument, Subscripts at);
+  Scalar getEmbedded(mlir::arith::ConstantOp op, Subscripts at);
   Scalar getReshaped(mlir::Operation *op, Subscripts at);
   Scalar getSliced(mlir::tensor::ExtractSliceOp op, Subscripts at);
   Scalar getInserted(mlir::tensor::InsertSliceOp op, Subscripts at);
@@ -174,6 +177,9 @@ private:
   llvm::DenseMap<Value, Polynomials> shapes;
   llvm::DenseMap<mlir::Operation *, Polynomials> loopExtents;
   llvm::DenseMap<Value, std::map<Polynomials, Scalar>> elements;
+  /// The argument that stands for each embedded constant, and their bytes.
+  llvm::DenseMap<mlir::Attribute, Value> embedded;
+  llvm::SmallVector<mlir::Attribute> embeddedBytes;
   /// What must not be negative at launch, and the message for each.
   std::map<Polynomial, std::string> requirements;
   llvm::SmallVector<mlir::Location> uncheckedAssertions;

@@ -171,6 +171,7 @@ bool IndexAlgebra::proveByUpperBound(const Atom &atom, const Polynomial &factor,
   };
   switch (atom.kind) {
   case Atom::Size:
+    return atom.isCapped && holdsAt(kCap);
   case Atom::Unknown:
     return false;
   case Atom::Index:
@@ -289,6 +290,22 @@ bool IndexAlgebra::unify(const Polynomial &a, const Polynomial &b) {
       return true;
     }
   return false;
+}
+
+void IndexAlgebra::cap(const Polynomial &a) {
+  std::optional<unsigned> number = a.getAtom();
+  if (number && atoms[*number].kind == Atom::Index)
+    cap(atoms[*number].a);
+  else if (number && atoms[*number].kind == Atom::Size)
+    atoms[*number].isCapped = true;
+}
+
+Polynomials IndexAlgebra::getCappedSizes() {
+  Polynomials capped;
+  for (const auto &[name, size] : sizes)
+    if (atoms[*size.getAtom()].isCapped)
+      capped.push_back(resolve(size));
+  return capped;
 }
 
 Polynomial IndexAlgebra::resolve(const Polynomial &a) {

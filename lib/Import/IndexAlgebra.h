@@ -47,6 +47,7 @@ struct Atom {
   double limit = 0;
   /// How many atoms it takes to write it out.
   double length = 1;
+  bool isCapped = false;
 };
 
 class IndexAlgebra {
@@ -81,6 +82,13 @@ public:
   /// Makes `a` and `b` equal by defining one run-time size in terms of others,
   /// if it can. Polynomials made earlier do not show the definition.
   bool unify(const Polynomial &a, const Polynomial &b);
+
+  /// If `a` is a run-time size or an index over one, takes that size to be at
+  /// most `kCap` from now on. Then masks written in i32 provably do not wrap.
+  void cap(const Polynomial &a);
+  /// The sizes for which the launch must check that.
+  Polynomials getCappedSizes();
+  static constexpr int64_t kCap = 1 << 30;
 
   /// A size as an `alg` size expression.
   mlir::Attribute getAttribute(const Polynomial &size, mlir::Builder &b) const;

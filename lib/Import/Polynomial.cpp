@@ -17,7 +17,9 @@ Polynomial Polynomial::term(const Monomial &monomial, Coefficient factor) {
 }
 
 void Polynomial::add(const Monomial &monomial, Coefficient factor) {
-  if ((terms[monomial] += factor) == 0)
+  Coefficient &sum = terms[monomial];
+  sum += factor;
+  if (sum == 0)
     terms.erase(monomial);
 }
 

@@ -20,6 +20,9 @@ using raddle::alg::ReduceKind;
 
 namespace raddle::importer {
 
+/// The most trips of a reduction that is unrolled.
+constexpr int64_t kMostTrips = 256;
+
 static Value getYielded(linalg::LinalgOp op, unsigned result) {
   return op.getBlock()->getTerminator()->getOperand(result);
 }
@@ -222,7 +225,7 @@ Scalar Importer::unroll(Fold &fold, unsigned result, Subscripts at) {
   auto op = cast<linalg::LinalgOp>(fold.point.op);
   std::optional<int64_t> trips = product(fold.extents).getConstant();
   AffineMap map = op.getMatchingIndexingMap(op.getDpsInitOperand(result));
-  if (!trips || *trips > kLongestExpansion ||
+  if (!trips || *trips > kMostTrips ||
       llvm::any_of(op.getDpsInitsMutable(), [&](OpOperand &start) {
         return op.getMatchingIndexingMap(&start) != map;
       })) {
@@ -230,7 +233,7 @@ Scalar Importer::unroll(Fold &fold, unsigned result, Subscripts at) {
          "this reduction is not a sum, a maximum, a minimum, the position of "
          "one, or a logical operation on i1; any other needs a fixed length of "
          "at most " +
-             Twine(kLongestExpansion) + " and one map for all results");
+             Twine(kMostTrips) + " and one map for all results");
     return {};
   }
   std::vector<Scalar> states;

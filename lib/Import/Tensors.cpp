@@ -22,23 +22,13 @@ Scalar Importer::getElement(Value tensor, Subscripts at) {
 
 Scalar Importer::computeElement(Value tensor, Subscripts at) {
   Type type = getElementTypeOrSelf(tensor);
-  if (auto argument = dyn_cast<BlockArgument>(tensor)) {
-    auto subscripts = llvm::map_to_vector(
-        at, [&](const Polynomial &subscript) { return b.get(subscript); });
-    return widen(b.make<alg::ReadOp>(
-                     formula.getArgument(argument.getArgNumber()), subscripts),
-                 type);
-  }
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    return read(formula.getArgument(argument.getArgNumber()), at);
   return llvm::TypeSwitch<Operation *, Scalar>(tensor.getDefiningOp())
       .Case([&](arith::ConstantOp op) {
         std::optional<Scalar> element =
             getConstantElement(b, cast<ElementsAttr>(op.getValue()), at);
-        if (!element)
-          fail(op.getLoc(),
-               "this constant is elided, or too large to be part of a kernel; "
-               "pass it as an argument, in PyTorch by exporting "
-               "torch.func.functional_call(model, weights, inputs)");
-        return element.value_or(Scalar());
+        return element ? *element : getEmbedded(op, at);
       })
       .Case([&](tensor::EmptyOp) { return b.getZero(type); })
       .Case(
@@ -77,6 +67,32 @@ Scalar Importer::computeElement(Value tensor, Subscripts at) {
                                           : evaluate(operand, function);
         });
       });
+}
+
+Scalar Importer::read(Value argument, Subscripts at) {
+  auto subscripts = llvm::map_to_vector(
+      at, [&](const Polynomial &subscript) { return b.get(subscript); });
+  return widen(b.make<alg::ReadOp>(argument, subscripts));
+}
+
+/// A constant with no formula is one more argument, which the artifact holds.
+Scalar Importer::getEmbedded(arith::ConstantOp op, Subscripts at) {
+  Value &argument = embedded[op.getValue()];
+  if (!argument) {
+    auto elements = cast<ElementsAttr>(op.getValue());
+    std::optional<std::string> bytes = getBytes(elements);
+    if (!bytes) {
+      fail(op.getLoc(), "this constant is elided or sparse; write out its "
+                        "elements, or pass it as an argument");
+      return {};
+    }
+    embeddedBytes.push_back(b.getStringAttr(*bytes));
+    argument =
+        formula.addArgument(elements.getShapedType().clone(
+                                getEmbeddedType(elements.getElementType())),
+                            op.getLoc());
+  }
+  return read(argument, at);
 }
 
 Scalar Importer::getGenerated(Operation *op, Subscripts at) {

@@ -76,7 +76,7 @@ func.func @pack(%x: tensor<8xf32>, %y: tensor<2x4xf32>) -> tensor<2x4xf32> {
 // -----
 
 func.func @weights() -> tensor<512xf32> {
-  // expected-error@+1 {{pass it as an argument}}
+  // expected-error@+1 {{this constant is elided or sparse}}
   %r = arith.constant dense_resource<__elided__> : tensor<512xf32>
   return %r : tensor<512xf32>
 }

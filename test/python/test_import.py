@@ -323,6 +323,18 @@ def test_scalars_gathers_and_constants():
     check(f, whole(6, 4), np.array([5, 0, 2], np.int32), *scalars)
 
 
+def test_constants_with_no_pattern_are_embedded():
+    f = Function("tensor<3x7xf32>")
+    weights = f.constant(f"dense<{whole(7, 9).tolist()}>", "tensor<7x9xf32>")
+    f.returns(f.named("matmul", [*f.arguments, weights], f.full([3, 9], 0.0, "f32")))
+    doubles = f.constant(f"dense<{np.linspace(-1, 1, 41).round(2).tolist()}>", "tensor<41xf64>")
+    f.returns(f.op(f"arith.truncf {doubles} : ${doubles} to $$", "tensor<41xf32>"))
+    shorts = f.constant(f"dense<{(whole(41, dtype=int) * 999).tolist()}>", "tensor<41xi16>")
+    f.returns(f.op(f"arith.extsi {shorts} : ${shorts} to $$", "tensor<41xi64>"))
+    f.returns(f.constant(f"dense<{[True, False] * 20 + [False]}>".lower(), "tensor<41xi1>"))
+    check(f, whole(3, 7))
+
+
 # Random chains of ops that move elements
 
 
@@ -427,7 +439,10 @@ class Mover:
         return f.op(text, f.types[out]), shape[:at] + shape[at + 1 :]
 
 
-STEPS = "transpose collapse collapse expand expand reshape slice insert pad concat sum".split()
+STEPS = [
+    *("transpose", "collapse", "collapse", "expand", "expand", "reshape"),
+    *("slice", "insert", "pad", "concat", "sum"),
+]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -68,7 +68,11 @@ def attention(length):
         %s = arith.mulf %x, %scale : f32
         %i = linalg.index 1 : index
         %j = linalg.index 2 : index
-        %hidden = arith.cmpi ugt, %j, %i : index
+        %row = arith.index_cast %i : index to i32
+        %column = arith.index_cast %j : index to i32
+        %ahead = arith.subi %column, %row : i32
+        %zero = arith.constant 0 : i32
+        %hidden = arith.cmpi sgt, %ahead, %zero : i32
         %lowest = arith.constant 0xFF800000 : f32
         %r = arith.select %hidden, %lowest, %s : f32"""
     s = f.map([scores], "f32", body)
@@ -150,7 +154,9 @@ def test_a_layer_norm_with_f64_sums_does_not_cancel():
 
     centred = combine("arith.subf", x, mean(x))
     variance = mean(f.named("square", [centred], centred))
-    body = "%eps = arith.constant 1.0e-5 : f64\n%s = arith.addf %x, %eps : f64\n%r = math.rsqrt %s : f64"
+    body = """%eps = arith.constant 1.0e-5 : f64
+        %s = arith.addf %x, %eps : f64
+        %r = math.rsqrt %s : f64"""
     normal = combine("arith.mulf", centred, f.map([variance], "f64", body))
     f.returns(f.map([normal], "f32", "%r = arith.truncf %x : f64 to f32"))
     compiled = rd.compile_mlir(str(f), "sm_90a")

@@ -71,50 +71,52 @@ def convolution(x, w):
     return F.max_pool2d(F.conv2d(x, w, padding=1).relu(), 2)
 
 
-class Exported(nn.Module):
-    """A function, or a module with its weights as arguments after its inputs."""
-
-    def __init__(self, model):
+class Call(nn.Module):
+    def __init__(self, function):
         super().__init__()
-        named = dict(model.named_parameters()) if isinstance(model, nn.Module) else {}
-        self.weights = [
-            weight.detach() + torch.randn_like(weight) / 50 for weight in named.values()
-        ]
-
-        def call(*arguments):
-            if not named:
-                return model(*arguments)
-            weights = dict(zip(named, arguments[-len(named) :], strict=True))
-            return torch.func.functional_call(model, weights, arguments[: -len(named)])
-
-        self.call = call
+        self.function = function
 
     def forward(self, *arguments):
-        return self.call(*arguments)
+        return self.function(*arguments)
 
 
-def write(path, model, dtype, inputs, dynamic=()):
+def with_weights_as_arguments(model, x):
+    """A function of the input and the weights, and values for them."""
+    named = dict(model.named_parameters())
+
+    def call(x, *weights):
+        return torch.func.functional_call(model, dict(zip(named, weights, strict=True)), x)
+
+    return call, [x, *(w.detach() + torch.randn_like(w) / 50 for w in named.values())]
+
+
+def write(path, dtype, model, inputs, dynamic=()):
+    """The `dynamic` axes are those of the first input, and of any other with its shape."""
+
     def convert(tensors, dtype):
         return [x.to(dtype) if x.is_floating_point() else x for x in tensors]
 
-    def run(arguments):
-        results = exported(*arguments)
-        return convert(results if isinstance(results, tuple) else [results], torch.float64)
+    def run(dtype):
+        with torch.no_grad():
+            results = module.to(dtype)(*convert(arguments, dtype))
+        return results if isinstance(results, tuple) else [results]
 
-    exported = Exported(model)
-    arguments = convert([*inputs, *exported.weights], dtype)
-    axes = [dict.fromkeys(dynamic, Dim.AUTO) for _ in inputs] + [None] * len(exported.weights)
-    module = fx.export_and_import(
-        exported,
+    module, arguments = Call(model).to(dtype), convert(inputs, dtype)
+    axes = [
+        dict.fromkeys(dynamic, Dim.AUTO) if x.shape == inputs[0].shape else None for x in inputs
+    ]
+    linalg = fx.export_and_import(
+        module,
         *arguments,
         output_type="linalg-on-tensors",
         dynamic_shapes=(tuple(axes),) if dynamic else None,
     )
-    path.with_suffix(".mlir").write_text(str(module))
-    wide = convert(arguments, torch.float64)
-    groups = {"argument": wide, "reference": run(wide), "plain": run(arguments)}
+    path.with_suffix(".mlir").write_text(str(linalg))
+    groups = {"argument": arguments, "plain": run(dtype), "reference": run(torch.float64)}
     arrays = {
-        f"{name}{n}": x.numpy() for name, group in groups.items() for n, x in enumerate(group)
+        f"{name}{n}": x.numpy()
+        for name, group in groups.items()
+        for n, x in enumerate(convert(group, torch.float64))
     }
     np.savez(path, **arrays)
 
@@ -127,19 +129,20 @@ def main(folder):
     def normal(*shape):
         return torch.randn(shape) + 0.25
 
-    qkv, tokens = [normal(2, 2, 333, 64) for _ in range(3)], [normal(2, 75, 128)]
-    write(folder / "mlp", Mlp(), bf16, tokens)
-    write(folder / "mlp_dynamic", Mlp(), bf16, [normal(150, 128)], dynamic=[0])
-    write(folder / "gated_mlp", GatedMlp(), torch.float16, tokens)
-    write(folder / "layer_norm", nn.LayerNorm(200), bf16, [normal(3, 11, 200)])
-    write(folder / "layer_norm_dynamic", nn.LayerNorm(200), f32, [normal(3, 11, 200)], [0, 1])
-    write(folder / "attention", attention, bf16, qkv)
-    write(folder / "attention_dynamic", attention, bf16, qkv, dynamic=[0, 1, 2])
-    write(folder / "additive_attention", additive_attention, bf16, qkv)
-    write(folder / "library_attention", library_attention, bf16, qkv)
-    write(folder / "self_attention", SelfAttention(), bf16, tokens)
-    write(folder / "loss", loss, f32, [normal(9, 700), torch.randint(700, (9,))])
-    write(folder / "convolution", convolution, bf16, [normal(2, 3, 8, 10), normal(4, 3, 3, 3)])
+    qkv, tokens = [normal(2, 2, 333, 64) for _ in range(3)], normal(2, 75, 128)
+    rows, passed = normal(3, 11, 200), with_weights_as_arguments
+    write(folder / "mlp", bf16, Mlp(), [tokens])
+    write(folder / "mlp_dynamic", bf16, *passed(Mlp(), normal(150, 128)), dynamic=[0])
+    write(folder / "gated_mlp", torch.float16, *passed(GatedMlp(), tokens))
+    write(folder / "layer_norm", bf16, *passed(nn.LayerNorm(200), rows))
+    write(folder / "layer_norm_dynamic", f32, *passed(nn.LayerNorm(200), rows), dynamic=[0, 1])
+    write(folder / "attention", bf16, attention, qkv)
+    write(folder / "attention_dynamic", bf16, attention, qkv, dynamic=[0, 1, 2])
+    write(folder / "additive_attention", bf16, additive_attention, qkv)
+    write(folder / "library_attention", bf16, library_attention, qkv)
+    write(folder / "self_attention", bf16, SelfAttention(), [tokens])
+    write(folder / "loss", f32, loss, [normal(9, 700), torch.randint(700, (9,))])
+    write(folder / "convolution", bf16, convolution, [normal(2, 3, 8, 10), normal(4, 3, 3, 3)])
 
 
 if __name__ == "__main__":
