@@ -282,25 +282,33 @@ void LoopWriter::writeRetire(Action action, int64_t pass) {
            other.pass == pass - action.stage + issue->stage;
   });
   if (entry == issued.end())
-    return; // It was drained.
+    return; // An earlier wait covered it.
 
-  // If the product has been issued again, its result is still in flight.
+  // Products complete in order, so this wait is the one for all older ones too.
+  // If a product has been issued again, its result is still in flight.
   ArrayRef<Issued> newer(entry + 1, issued.end());
-  bool isNewest = !llvm::is_contained(
-      llvm::map_range(newer, std::mem_fn(&Issued::step)), step);
-  SmallVector<Value> products, factors;
-  if (isNewest)
-    products.push_back(variables.at(step.getResult(0)));
-  if (Value lhs =
-          variables.lookup(loop.getVariable(step.getProduct().getLhs())))
-    factors.push_back(lhs);
+  SetVector<StepOp> done;
+  SetVector<Value> factors;
+  for (Issued older : llvm::make_range(issued.begin(), entry + 1)) {
+    if ((older.step != step && !pending.contains(older.step)) ||
+        llvm::is_contained(llvm::map_range(newer, std::mem_fn(&Issued::step)),
+                           older.step))
+      continue;
+    done.insert(older.step);
+    if (Value lhs = variables.lookup(
+            loop.getVariable(older.step.getProduct().getLhs())))
+      factors.insert(lhs);
+  }
+  SmallVector<Value> products = llvm::map_to_vector(
+      done, [&](StepOp other) { return variables.at(other.getResult(0)); });
   auto retire =
       RetireOp::create(b, ValueRange(products).getTypes(), std::ssize(newer),
-                       products, factors, hasWorked);
-  if (isNewest) {
-    variables[step.getResult(0)] = retire.getResult(0);
-    pending.remove(step);
+                       products, factors.getArrayRef(), hasWorked);
+  for (auto [other, value] : llvm::zip(done, retire.getResults())) {
+    variables[StepOp(other).getResult(0)] = value;
+    pending.remove(other);
   }
+  issued.erase(issued.begin(), entry + 1);
 }
 
 void LoopWriter::drain() {

@@ -40,7 +40,9 @@ def assert_accurate(result, reference, plain):
     assert result.shape == np.shape(reference)
     rounding = float(ml_dtypes.finfo(result.dtype).eps) / 2
     allowed = errors(np.asarray(plain).astype(result.dtype), reference)
-    for what, error, base in zip(("result", "row"), errors(result, reference), allowed, strict=True):
+    for what, error, base in zip(
+        ("result", "row"), errors(result, reference), allowed, strict=True
+    ):
         limit = 2 * base + rounding
         assert error <= limit < np.inf, f"the {what}'s error is {error:.3g}; {limit:.3g} is allowed"
 

@@ -33,6 +33,11 @@ def sites(code: str) -> list[str]:
     return [name for name, _ in _sites(code)]
 
 
+def lines(code: str) -> dict[str, int]:
+    """The line, from 1, of each of the `sites`."""
+    return {name: code.count("\n", 0, match.start()) + 1 for name, match in _sites(code)}
+
+
 def named(opcode: str, *ordinals: int) -> set[str]:
     return {f"{opcode} #{ordinal}" for ordinal in ordinals}
 

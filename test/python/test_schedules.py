@@ -1,4 +1,4 @@
-"""The solver decides the code, and the code needs each of its waits."""
+"""The solver decides the code."""
 
 import functools
 import json
@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 import accuracy
-import mutation
 import numpy as np
 import pytest
 from accuracy import assert_accurate, normal
@@ -136,13 +135,3 @@ def test_a_slower_exponential_becomes_the_bound(tmp_path):
     compiled = on_machine(tmp_path, lambda machine: machine["rates"].update(exponential=4))
     assert schedule_of(best_attention())["bound_by"] == "tensor"
     assert schedule_of(compiled)["bound_by"] == "exponential"
-
-
-def survivors(compiled, check):
-    """The kinds of instruction of which one can be removed unnoticed, with how many."""
-
-    def run(ptx):
-        name = f"{compiled.kernels[0].name}.ptx"
-        check(rd.Compiled(compiled._files | {name: ptx.encode()}))
-
-    return mutation.survivors(compiled.kernels[0].ptx, run)

@@ -63,7 +63,8 @@ TEST(Checker, NamesEachBrokenRule) {
   expect("has not released", [](auto &, auto &s) { s.depths[0] = 2; });
   expect("5000 bytes", [](auto &, auto &s) { s.depths[0] = 5; });
   expect("role is busy", [](auto &, auto &s) { s.starts[3] = 440; });
-  expect("holds the tensor", [](auto &p, auto &) { p.operations[1].hold = 161; });
+  expect("holds the tensor",
+         [](auto &p, auto &) { p.operations[1].hold = 161; });
   expect("161 cycles of fma",
          [](auto &p, auto &) { p.operations[3].demand["fma"] = 161; });
   expect("101 registers",
@@ -124,7 +125,6 @@ bool hasSchedule(const Problem &problem, Cycles ii) {
 }
 
 TEST(Solver, AgreesWithExhaustiveSearch) {
-  // NOLINTNEXTLINE(bugprone-random-generator-seed): failures must repeat.
   std::mt19937 engine(1);
   auto upTo = [&](int most) { return 1 + static_cast<int>(engine() % most); };
   for (int round = 0; round < 12; ++round) {

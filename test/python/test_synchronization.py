@@ -1,0 +1,104 @@
+"""Removing a wait, barrier or fence from our PTX is reported, unless a rule here says why not."""
+
+import collections
+import json
+from pathlib import Path
+
+import accuracy
+import mutation
+import numpy as np
+from accuracy import assert_accurate, normal
+from gemm import gemm
+
+import raddle as rd
+
+MACHINE = Path(__file__).parents[2] / "machines" / "h100-sxm.json"
+
+
+def unexplained_survivors(compiled, arguments, expected):
+    """The sites that run on these arguments, go unnoticed when removed, and have no excuse."""
+    kernel, trace = compiled.kernels[0], {}
+    compiled.simulate(*arguments, trace=trace)
+    (schedule,) = compiled.report["kernels"][0]["schedules"]
+    depth = max(ring["depth"] for ring in schedule["rings"])
+    first_loader = sum(role["warps"] for role in schedule["roles"] if role["name"] == "compute")
+    runs = collections.defaultdict(collections.Counter)
+    for warp, line in trace[kernel.name]:
+        runs[line][warp] += 1
+
+    def run(ptx):
+        mutant = rd.Compiled(compiled._files | {f"{kernel.name}.ptx": ptx.encode()})
+        assert_accurate(mutant.simulate(*arguments), *expected)
+
+    # Turns only order the roles in time, but would let one role's wait stand in for another's.
+    text = kernel.ptx.splitlines()
+    turns = [
+        name for name, line in mutation.lines(kernel.ptx).items() if ", 256;" in text[line - 1]
+    ]
+    code = mutation.without(kernel.ptx, turns)
+    run(code)
+    lines = mutation.lines(code)
+    order = list(lines)
+
+    def excuse(name):
+        at = order.index(name)
+        before, after = (order[n % len(order)].split()[0] for n in (at - 1, at + 1))
+        kind, is_loader = name.split()[0], min(runs[lines[name]]) >= first_loader
+        is_rare = max(runs[lines[name]].values()) <= depth
+        rules = {
+            "the simulator runs a warp's lanes in step": kind == "bar.warp",
+            "the idle barrier only ends a basic block": (
+                (kind, after) == ("mbarrier.try_wait", "wgmma.wait_group")
+                or (kind, after) == ("mbarrier.init", "fence.proxy")
+            ),
+            "only mbarrier operations come before it": (before, kind)
+            == ("mbarrier.init", "fence.proxy"),
+            "the slot is new": kind == "mbarrier.try_wait" and is_loader and is_rare,
+            "the slot is not used again": kind == "mbarrier.arrive" and not is_loader and is_rare,
+            # ptxas wants both of these, but the hardware orders products on one accumulator.
+            "the next product only accumulates": compiled.name == "gemm"
+            and (kind == "wgmma.fence" or (kind == "wgmma.wait_group" and is_rare)),
+        }
+        return any(rules.values())
+
+    executed = [name for name in order if runs[lines[name]]]
+    needed = [name for name in executed if not excuse(name)]
+    assert len(needed) > len(executed) / 2
+    return [name for name in needed if not mutation.is_caught(code, {name}, run)]
+
+
+def test_gemm():
+    typical = {"M": 8192, "N": 8192, "K": 8192}
+    compiled = gemm.compile(rd.bf16["M", "K"], rd.bf16["K", "N"], target="sm_90a", typical=typical)
+    rng = np.random.default_rng(0)
+    a, b = normal(rng, rd.bf16, 128, 640), normal(rng, rd.bf16, 640, 8)
+    expected = a.astype(np.float64) @ b.astype(np.float64), accuracy.product(a, b)
+    assert unexplained_survivors(compiled, (a, b), expected) == []
+
+
+@rd.operator
+def prefix_attention(q, k, v, length):
+    i, j, d, e = rd.indices("i j d e")
+    s = rd.sum(d, q[i, d] * k[j, d]) / rd.sqrt(d.size)
+    return rd.sum(j, rd.softmax(j, s, where=j < length) * v[j, e]).to(q.dtype).axes(i, e)
+
+
+def test_attention_that_must_scrub_its_last_tile(tmp_path):
+    # Little shared memory gives small tiles, and so many trips on little data.
+    machine = tmp_path / "machine.json"
+    machine.write_text(json.dumps(json.loads(MACHINE.read_text()) | {"shared_bytes": 52_000}))
+    keys = rd.bf16["T", 64]
+    compiled = prefix_attention.compile(
+        rd.bf16["S", 64],
+        keys,
+        keys,
+        rd.i32,
+        target="sm_90a",
+        typical={"S": 1 << 18},
+        machine=machine,
+    )
+    rng = np.random.default_rng(0)
+    q, k, v = (normal(rng, rd.bf16, n, 64) for n in (192, 480, 480))
+    k[410:] = v[410:] = np.nan
+    expected = accuracy.attention(q, k[:410], v[:410])
+    assert unexplained_survivors(compiled, (q, k, v, 410), expected) == []
