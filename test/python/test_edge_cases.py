@@ -188,7 +188,6 @@ def split_decode():
     )
 
 
-@pytest.mark.xfail(strict=False, reason="Fuse stores the scores in a third kernel")
 def test_decoding_one_head_takes_two_kernels():
     assert len(split_decode().kernels) == 2
 

@@ -6,16 +6,9 @@ from accuracy import assert_accurate
 from workloads import WORKLOADS, as_tuple
 
 each_workload = pytest.mark.parametrize("workload", WORKLOADS.values(), ids=list(WORKLOADS))
-CUT = pytest.mark.xfail(strict=False, reason="Fuse stores a row reduction in a kernel of its own")
 
 
-@pytest.mark.parametrize(
-    "workload",
-    [
-        pytest.param(x, id=n, marks=[CUT] * (n in ("window", "packed")))
-        for n, x in WORKLOADS.items()
-    ],
-)
+@each_workload
 def test_is_fused(workload):
     report = workload.compiled.report
     assert len(report["kernels"]) <= workload.kernels
