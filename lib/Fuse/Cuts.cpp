@@ -55,8 +55,9 @@ public:
 
   /// A cut that does not pay for its kernel may still lead to one that does.
   Kernels run() {
-    std::vector<SmallVector<const Node *>> moves = findMoves();
+    // Comparisons come first, since they rule some moves out.
     Plan current = makePlan(findComparedValues()), best = current;
+    std::vector<SmallVector<const Node *>> moves = findMoves();
     while (true) {
       Plan next = current;
       for (ArrayRef<const Node *> move : moves) {
@@ -146,6 +147,14 @@ private:
     });
   }
 
+  /// Forbids storing `condition`, or any that is made from it.
+  void keepInSweep(Value condition) {
+    unstorable.insert(graph.get(condition).form);
+    for (Operation *user : condition.getUsers())
+      if (isa<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(user))
+        keepInSweep(user->getResult(0));
+  }
+
   /// Two loops may round one sum differently, and then no term would equal its
   /// own maximum. So the two sides of such a comparison come from one sweep, or
   /// from one stored value.
@@ -162,10 +171,12 @@ private:
         if (term.form != node->inputs[1 - side]->form ||
             !isRounded(term, extreme.bound))
           continue;
-        if (staysInSweep(compare))
+        if (staysInSweep(compare)) {
           unstorable.insert(extreme.form);
-        else if (canStore(term.indices))
+          keepInSweep(compare);
+        } else if (canStore(term.indices)) {
           cuts.try_emplace(term.form, Cut{makeOutput(term), compare});
+        }
       }
     }
     return cuts;

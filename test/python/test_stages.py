@@ -171,3 +171,21 @@ def test_offsets(typical, offset):
 
     for actual, expected in run_rows(formula, typical, make):
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_tie_is_not_stored_apart_from_its_extreme():
+    @rd.operator
+    def repeated(table, x):
+        i, j, k = rd.indices("i j k")
+        score = rd.sum(k, x[i, table[k, j], j], where=k != i) / (k.size + 1)
+        return rd.argmin(j, score * -1.5).axes(i, j, k)
+
+    types = [rd.i32["K", "J"], rd.f16["I", "K", "J"]]
+    text = fuse(repeated, *types, typical={"I": 16, "J": 128})
+    assert "xi1>" not in text
+    rng = np.random.default_rng(0)
+    arrays = [
+        rng.integers(90, size=(90, 7), dtype=np.int32),
+        rng.normal(size=(16, 90, 7)).astype(np.float16),
+    ]
+    np.testing.assert_array_equal(interpret(text, types, arrays)[0], repeated.reference(*arrays))
