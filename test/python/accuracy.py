@@ -1,6 +1,6 @@
 """The rule by which a kernel's result counts as right.
 
-The error is ‖result − reference‖ / ‖reference‖, over the whole result and over its worst row. It
+The error is ‖result - reference‖ / ‖reference‖, over the whole result and over its worst row. It
 may be twice that of a plain implementation with the same storage types, plus one rounding.
 """
 

@@ -41,7 +41,7 @@ def test_any_schedule_inside_an_outer_loop(seed):
         label = rng.integers(0, 900, 70).astype(np.int32)
 
         def loss(logits, label=label):
-            weights, total = accuracy.softmax_parts(logits, True)
+            _, total = accuracy.softmax_parts(logits, True)
             return (np.log(total[:, 0]) + logits.max(1)) - logits[np.arange(70), label]
 
         reference = loss(x.astype(np.float64) @ w.astype(np.float64).T)
