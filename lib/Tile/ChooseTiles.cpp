@@ -107,8 +107,11 @@ private:
                          OpBuilder &b) {
     KernelOp kernel =
         Lowering(*candidate.formula, candidate.tiling).run().release();
-    b.insert(kernel);
     kernel.setSymName((kernel.getFunction() + "_" + suffix).str());
+    // Another function may have that name, and the kernel then gets a longer
+    // one.
+    SymbolTable(b.getBlock()->getParentOp())
+        .insert(kernel, b.getInsertionPoint());
     kernel.setCyclesAttr(b.getF64FloatAttr(candidate.estimate.cycles));
     kernel.setTripsAttr(b.getF64FloatAttr(candidate.estimate.trips));
     kernel.setIntervalAttr(b.getF64FloatAttr(candidate.estimate.interval));

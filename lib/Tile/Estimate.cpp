@@ -20,6 +20,9 @@ namespace raddle::tile {
 constexpr double interference = 0.1;
 /// The share of a load's worst latency that shows when it only just fits.
 constexpr double exposure = 0.05;
+/// Where memory bounds both, a kernel that loads ahead for the tensor cores is
+/// the safer choice.
+constexpr double withoutTensorCores = 1.05;
 
 /// Two limits on time that nothing keeps in step, such as a unit's work and the
 /// waits of those who feed it. Near each other, each causes gaps in the other.
@@ -146,6 +149,8 @@ Estimate estimateKernel(KernelOp kernel, Formula &formula,
       contend(waves * perBlock,
               countTraffic(kernel, formula) / machine.getRate(Unit::Dram) /
                   static_cast<double>(machine.multiprocessors));
+  if (!kernel.getReportAttr().getAs<ArrayAttr>("off_tensor_cores").empty())
+    estimate.cycles *= withoutTensorCores;
   return estimate;
 }
 

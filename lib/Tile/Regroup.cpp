@@ -53,7 +53,7 @@ static Regrouped pack(Formula &formula, Value outer, Value inner) {
 static Regrouped addRow(Formula &formula) {
   func::FuncOp function = formula.function.clone();
   TileBuilder b = buildAtTop(function, function.getLoc());
-  Value row = alg::IndexOp::create(b, "", b.getI64IntegerAttr(1));
+  Value row = alg::IndexOp::create(b, "(one)", b.getI64IntegerAttr(1));
   Value isFirst = b.equal(row, b.i64(0));
   for (alg::ContractOp product : getProducts(function)) {
     alg::FreeIndices free;

@@ -78,3 +78,13 @@ func.func @thin(%x: tensor<16x8x?xbf16> {alg.shape = [16, 8, "K"]},
   %6 = alg.tensor %5 axes(%b, %i, %n) : f32 -> tensor<16x8x?xf32>
   return %6 : tensor<16x8x?xf32>
 }
+
+// -----
+
+// CHECK: tile.kernel @one_0_{{[0-9]+}} for @one
+func.func private @one_0()
+func.func @one() -> (tensor<f32> {alg.shape = []}) {
+  %0 = arith.constant 1.0 : f32
+  %1 = alg.tensor %0 axes() : f32 -> tensor<f32>
+  return %1 : tensor<f32>
+}
