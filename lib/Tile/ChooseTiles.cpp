@@ -129,11 +129,14 @@ private:
     TileSearch search(formula, machine);
     std::vector<Candidate> found = search.run();
     std::vector<Regrouped> copies;
-    if (const Tiling &best = found.front().tiling;
-        search.hasProducts &&
-        (!best.arrangement.isAccumulator() ||
-         formula.getTypicalSize(best.row) < 2 * subtileRows))
-      copies = regroup(formula, !best.arrangement.isAccumulator());
+    const Tiling &best = found.front().tiling;
+    auto isThin = [&](Value index) {
+      return index && formula.getTypicalSize(index) < 2 * subtileRows;
+    };
+    bool isBlocked = !best.arrangement.isAccumulator();
+    if (search.hasProducts &&
+        (isBlocked || isThin(best.row) || isThin(best.column)))
+      copies = regroup(formula, isBlocked);
     for (Regrouped &copy : copies)
       llvm::append_range(
           found,

@@ -83,7 +83,7 @@ func.func @thin(%x: tensor<16x8x?xbf16> {alg.shape = [16, 8, "K"]},
 
 // CHECK: tile.kernel @one_0_{{[0-9]+}} for @one
 func.func private @one_0()
-func.func @one() -> (tensor<f32> {alg.shape = []}) {
+func.func @one(%unused: tensor<?xf32> {alg.shape = ["M"]}) -> (tensor<f32> {alg.shape = []}) {
   %0 = arith.constant 1.0 : f32
   %1 = alg.tensor %0 axes() : f32 -> tensor<f32>
   return %1 : tensor<f32>
