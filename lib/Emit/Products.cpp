@@ -142,8 +142,8 @@ void Emitter::emit(IssueOp op) {
 }
 
 void Emitter::emit(RetireOp op) {
-  // ptxas lifts a wait above any arithmetic in its basic block, which undoes the
-  // overlap. This is the cheapest end of a block that it cannot remove.
+  // ptxas lifts a wait above any arithmetic in its basic block, which undoes
+  // the overlap. This is the cheapest end of a block that it cannot remove.
   if (op.getAfterWork() && idleBarrier)
     waitForPhase(b.add(sharedBase, *idleBarrier), b.i32(1));
   SmallVector<Type> results = getRegisterTypes(op.getResultTypes());

@@ -33,7 +33,8 @@ LoopProblem::LoopProblem(LoopOp loop, const Machine &machine)
           machine.getEntryRegisters(wide + (narrow > 0 ? 1 : 0)))
         problem.teams.push_back({wide, static_cast<int>(narrow),
                                  machine.getWideRegisters(wide, narrow > 0) -
-                                     machine.roles.reservedRegisters - kernel.getSpareRegisters()});
+                                     machine.roles.reservedRegisters -
+                                     kernel.getSpareRegisters()});
 
   for (StepOp step : steps)
     addOperations(step);

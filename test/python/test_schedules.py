@@ -71,6 +71,23 @@ def marker(step):
     return {"tensor": "p", "exponential": "e"}.get(step["unit"], "")
 
 
+def solved_markers(steps):
+    """Three intervals of the steady state. A wait covers all older products, which need none."""
+    in_flight, rounds = [], []
+    for _ in range(4):
+        rounds.append("")
+        for step in steps:
+            letter, product = marker(step), step["name"].removeprefix("wait ")
+            if letter == "p":
+                in_flight.append(product)
+            elif letter == "w" and product in in_flight:
+                del in_flight[: in_flight.index(product) + 1]
+            elif letter == "w":
+                continue
+            rounds[-1] += letter
+    return re.sub("e+", "e", "".join(rounds[1:]))
+
+
 def traced_markers(compiled, trace, warp):
     lines = compiled.kernels[0].ptx.splitlines()
     letters = {"wait_group": "w", "expect_tx": "l", "commit_group": "p", "ex2.": "x"}
@@ -91,9 +108,7 @@ def test_the_trace_follows_the_solved_order(seed):
     check_attention(compiled, 64, 1, 3500, trace=trace)
     warp = 0
     for role in schedule_of(compiled)["roles"]:
-        order = "".join(marker(step) for step in role["steps"])
-        expected = re.sub("e+", "e", order * 3)
-        assert expected in traced_markers(compiled, trace, warp)
+        assert solved_markers(role["steps"]) in traced_markers(compiled, trace, warp)
         warp += role["warps"]
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import re
 from pathlib import Path
 
 import accuracy
@@ -40,6 +41,9 @@ def unexplained_survivors(compiled, arguments, expected):
     lines = mutation.lines(code)
     order = list(lines)
 
+    def since_last_fence(name):
+        return "\n".join(text[: lines[name] - 1]).rpartition("wgmma.fence")[2]
+
     def excuse(name):
         at = order.index(name)
         before, after = (order[n % len(order)].split()[0] for n in (at - 1, at + 1))
@@ -53,6 +57,9 @@ def unexplained_survivors(compiled, arguments, expected):
             ),
             "only mbarrier operations come before it": (before, kind)
             == ("mbarrier.init", "fence.proxy"),
+            "no register was written since the last fence": kind == "wgmma.fence"
+            and name != "wgmma.fence #1"
+            and not re.search(r"wait_group|\.rn\.", since_last_fence(name)),
             "the slot is new": kind == "mbarrier.try_wait" and is_loader and is_rare,
             "the slot is not used again": kind == "mbarrier.arrive" and not is_loader and is_rare,
             # ptxas wants both of these, but the hardware orders products on one accumulator.

@@ -13,7 +13,8 @@
 namespace raddle {
 
 /// On a function: the registers that its kernels are to leave unused.
-inline constexpr llvm::StringLiteral spareRegistersAttr = "tile.spare_registers";
+inline constexpr llvm::StringLiteral spareRegistersAttr =
+    "tile.spare_registers";
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION

@@ -16,8 +16,8 @@ int main(int argc, char **argv) {
   printf("%g to %g\n", out[0][0], out[1][2]);
 
   operands[2].shape[0] = 1;
-  if (scale_launch(module, operands[0], operands[1], operands[2], NULL, 0, NULL) ==
-      RaddleInvalidArgument)
+  if (scale_launch(module, operands[0], operands[1], operands[2], NULL, 0,
+                   NULL) == RaddleInvalidArgument)
     puts(raddleLastError());
   raddleUnload(module);
   if (raddleSimulate(NULL, operands, 3, NULL) == RaddleInvalidArgument)
