@@ -98,7 +98,7 @@ private:
 
   /// A later cut may do an earlier one's job.
   Plan dropNeedless(Plan plan) {
-    for (auto [form, cut] : Cuts(plan.cuts)) {
+    for (const auto &[form, cut] : Cuts(plan.cuts)) {
       if (cut.comparison)
         continue;
       Cuts fewer = plan.cuts;

@@ -44,6 +44,7 @@ public:
         slice.insert(op);
     };
     llvm::for_each(yielded, reach);
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
     for (size_t next = 0; next < slice.size(); ++next)
       llvm::for_each(getInputs(slice[next]), reach);
     for (Operation *op : slice)

@@ -62,6 +62,7 @@ bool Lowering::canTile(Operation *reduction, Scope &home) {
   addOperands(reduction);
   if (trial.sweep)
     term.insert_range(trial.sweep.getYielded());
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
   for (size_t next = 0; next < term.size(); ++next) {
     Value value = term[next];
     bool onIndex = formula.free.dependsOn(value, index);

@@ -2,7 +2,6 @@
 
 import collections
 import json
-import re
 from pathlib import Path
 
 import accuracy
@@ -41,8 +40,10 @@ def unexplained_survivors(compiled, arguments, expected):
     lines = mutation.lines(code)
     order = list(lines)
 
-    def since_last_fence(name):
-        return "\n".join(text[: lines[name] - 1]).rpartition("wgmma.fence")[2]
+    def is_first_use(name):
+        product = next((line for line in text[lines[name] :] if "mma_async" in line), "")
+        once = max(runs[lines[name]].values()) == 1
+        return name.startswith("wgmma.fence") and once and "left, right, 0," in product
 
     def excuse(name):
         at = order.index(name)
@@ -57,9 +58,7 @@ def unexplained_survivors(compiled, arguments, expected):
             ),
             "only mbarrier operations come before it": (before, kind)
             == ("mbarrier.init", "fence.proxy"),
-            "no register was written since the last fence": kind == "wgmma.fence"
-            and name != "wgmma.fence #1"
-            and not re.search(r"wait_group|\.rn\.", since_last_fence(name)),
+            "nothing has touched the product's registers yet": is_first_use(name),
             "the slot is new": kind == "mbarrier.try_wait" and is_loader and is_rare,
             "the slot is not used again": kind == "mbarrier.arrive" and not is_loader and is_rare,
             # ptxas wants both of these, but the hardware orders products on one accumulator.
