@@ -150,3 +150,11 @@ def test_a_slower_exponential_becomes_the_bound(tmp_path):
     compiled = on_machine(tmp_path, lambda machine: machine["rates"].update(exponential=4))
     assert schedule_of(best_attention())["bound_by"] == "tensor"
     assert schedule_of(compiled)["bound_by"] == "exponential"
+
+
+def test_a_second_compile_gives_the_same_bytes():
+    first, second = (
+        {name: data for name, data in compiled._files.items() if name != "report.json"}
+        for compiled in (best_attention(), compile_attention(128))
+    )
+    assert first == second
