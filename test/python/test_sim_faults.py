@@ -156,6 +156,11 @@ MISTAKES = {
         """st.shared.u32 [%word], 1; ld.shared.u32 %r0, [%word]; add.u32 %r1, %r0, 1;
            st.global.u32 [%arg0], %r1;""", "st.shared.u32 [%word], 1;", "",
     ),
+    "unwritten half of a pair": (
+        "uninitialized", "%r3",
+        """mov.b32 %r0, 7; mov.b64 %rd0, {%r0, %r1}; mov.b64 {%r3, %r2}, %rd0;
+           st.global.u32 [%arg0], %r3;""", "{%r3, %r2}", "{%r2, %r3}",
+    ),
     "undefined register selected": (
         "uninitialized", "%r0",
         "mov.b32 %r2, %r1; selp.b32 %r0, %r2, 5, 0; st.global.u32 [%arg0], %r0;", "5, 0", "5, 1",

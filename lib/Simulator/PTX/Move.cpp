@@ -32,11 +32,19 @@ static Action decodeMov(Decoder &decoder) {
       for (unsigned lane = 0; lane < warpSize; ++lane)
         whole[lane] |= (part.values[lane] & mask) << i * bits;
     }
-    for (Reg result : results) {
-      warp.write(result, whole, undefined);
+    const Register &first = warp.read(sources[0]);
+    LaneMask lowHalf = sources.size() == 2   ? ~first.undefined
+                       : results.size() == 2 ? first.lowHalfDefined
+                                             : 0;
+    for (size_t i = 0; i < results.size(); ++i) {
+      bool isLowHalf = i == 0 && results.size() == 2;
+      warp.write(results[i], whole,
+                 isLowHalf ? undefined & ~lowHalf : undefined);
       for (uint64_t &value : whole)
         value >>= bits;
     }
+    if (sources.size() == 2)
+      warp.markLowHalfDefined(results[0], lowHalf);
   };
 }
 

@@ -26,6 +26,9 @@ struct Register {
   /// The lanes whose value derives from something never written. Such values
   /// flow freely, as in compiled code they must, until they are used.
   LaneMask undefined = allLanes;
+  /// Of those, the lanes whose low half was packed from a defined value. LLVM
+  /// repeats a 16-bit value by way of a pair whose other half is unwritten.
+  LaneMask lowHalfDefined = 0;
   /// The line at which an undefined value entered the computation.
   uint32_t undefinedSince = 0;
 
@@ -84,6 +87,9 @@ public:
   void requireDefined(Reg reg, LaneMask lanes);
   void write(Reg reg, const Lanes &values, LaneMask undefined = 0);
   void writeMask(Reg reg, LaneMask values, LaneMask undefined = 0);
+  void markLowHalfDefined(Reg reg, LaneMask lanes) {
+    registers[reg].lowHalfDefined |= lanes & active;
+  }
   /// A plain mov, which ptxas removes by giving both sides one register.
   void copy(Reg target, Reg source);
   /// Hands a register to a wgmma. `columns` is as in Lease.

@@ -82,6 +82,7 @@ static void assign(Register &target, const Lanes &values, LaneMask undefined,
       target.values[lane] = values[lane] & mask;
     });
   target.undefined = (target.undefined & ~lanes) | (undefined & lanes);
+  target.lowHalfDefined &= ~lanes;
 }
 
 void Warp::write(Reg reg, const Lanes &values, LaneMask undefined) {
