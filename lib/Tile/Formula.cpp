@@ -21,6 +21,12 @@ Value getBoundIndex(Operation *op) {
       .Default([](Operation *) { return Value(); });
 }
 
+bool isReduced(Value index) {
+  return llvm::any_of(index.getUsers(), [&](Operation *user) {
+    return getBoundIndex(user) == index;
+  });
+}
+
 bool foldsBlock(Operation *op) {
   auto sweep = dyn_cast_or_null<alg::SweepOp>(op->getParentOp());
   return sweep && getBoundIndex(op) == sweep.getIndex();

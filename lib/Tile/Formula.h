@@ -77,6 +77,9 @@ private:
 /// The index that a reduction, a product or a sweep binds; otherwise null.
 mlir::Value getBoundIndex(mlir::Operation *op);
 
+/// Whether some reduction binds `index`, perhaps to a tile's columns.
+bool isReduced(mlir::Value index);
+
 /// Whether `op` folds only the current block of the sweep that it is in.
 bool foldsBlock(mlir::Operation *op);
 

@@ -23,7 +23,9 @@ const MaskParts &Lowering::getMaskParts(Operation *reduction) {
       splitMask(formula, mask, getBoundIndex(reduction), tiling.row));
   // A limit is one number for each row, wherever the sweep is lowered.
   auto isUnusable = [&](std::pair<int64_t, Value> term) {
-    return tiling.column && formula.free.dependsOn(term.second, tiling.column);
+    return llvm::any_of(formula.free.get(term.second), [&](Value index) {
+      return index == tiling.column || isReduced(index);
+    });
   };
   if (llvm::any_of(parts->limits, [&](const Limit &limit) {
         return llvm::any_of(limit.uniform, isUnusable);

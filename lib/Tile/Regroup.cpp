@@ -81,9 +81,7 @@ std::vector<Regrouped> regroup(Formula &formula, bool anyVector) {
                         [&](alg::TensorOp result) {
                           return llvm::is_contained(result.getAxes(), index);
                         }) &&
-           llvm::none_of(index.getUsers(), [&](Operation *user) {
-             return getBoundIndex(user) == index;
-           });
+           !isReduced(index);
   };
   auto shareFactor = [&](Value a, Value b) {
     return llvm::any_of(products, [&](alg::ContractOp product) {
