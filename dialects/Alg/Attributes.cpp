@@ -74,7 +74,7 @@ LogicalResult AlgDialect::verifyOperationAttribute(Operation *op,
                   kKeptCastAttr, kScaledCastAttr},
                  isFlag)
           .Cases({kInPlaceAttr, kUnorderedAttr}, isFlag && isTensor)
-          .Case(kPlacingAttr, isFlag && isa<ReduceOp>(op))
+          .Cases({kPlacingAttr, kAnyOrderAttr}, isFlag && isa<ReduceOp>(op))
           .Case(kInRangeAttr, isFlag && isa<ReadOp>(op))
           .Case(kStorageAttr, is16BitType(value) && isTensor &&
                                   op->getOperand(0).getType().isF32())

@@ -29,6 +29,9 @@ inline constexpr llvm::StringLiteral kSeldomAttr = "alg.seldom";
 /// On a quotient, root, power or logarithm: a result that f32 can hold must not
 /// be missed by an ulp.
 inline constexpr llvm::StringLiteral kExactAttr = "alg.exact";
+/// On a sum: its factors have no written order, so any of them may be
+/// multiplied and added up first.
+inline constexpr llvm::StringLiteral kAnyOrderAttr = "alg.any_order";
 /// On a maximum with a constant: the other operand has no gradient at a tie.
 inline constexpr llvm::StringLiteral kYieldsTiesAttr = "alg.yields_ties";
 /// On a select of the greater or lesser of two values: they share the gradient

@@ -117,12 +117,15 @@ Term AdjointBuilder::add(ArrayRef<Term> terms) {
   SmallVector<Term, 2> parts(terms);
   for (Term &part : parts)
     useResults(part.scale);
-  Term total{.scale = parts.front().scale, .mask = parts.front().mask};
+  Term total{.scale = parts.front().scale,
+             .mask = parts.front().mask,
+             .hasAnyOrder = true};
   for (const Term &part : parts) {
     total.scale = total.scale.getCommon(part.scale);
     total.mask.remove_if([&](Value x) { return !part.mask.contains(x); });
     if (part.operandType)
       total.operandType = part.operandType;
+    total.hasAnyOrder &= part.hasAnyOrder;
   }
 
   bool isAlwaysKept = false;
@@ -271,10 +274,14 @@ Term AdjointBuilder::makeSum(Term term, ArrayRef<Value> indices) {
   term.linear =
       b.make<alg::ReduceOp>(alg::ReduceKind::Sum, build(inner), indices,
                             conditions.build(b), term.operandType);
+  if (auto reduce = term.linear.getDefiningOp<alg::ReduceOp>();
+      reduce && term.hasAnyOrder)
+    reduce->setAttr(alg::kAnyOrderAttr, b.getUnitAttr());
   inner.mask = conditions;
   made.try_emplace(term.linear, Sum{inner, llvm::to_vector(indices)});
   term.mask = term.mask.without(conditions);
   term.absorbed = absorbed;
   term.operandType = {};
+  term.hasAnyOrder = false;
   return term;
 }

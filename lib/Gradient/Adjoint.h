@@ -29,6 +29,8 @@ struct Term {
   llvm::SmallVector<Mask, 0> absorbed;
   /// The `operands` type of the sum whose factors are being differentiated.
   mlir::TypeAttr operandType;
+  /// Whether those factors have no written order.
+  bool hasAnyOrder = false;
 };
 
 /// Adds terms, sums them over indices, and turns them into ops.

@@ -26,8 +26,11 @@ public:
   LogicalResult apply() {
     using std::numbers::inv_sqrtpi_v, std::numbers::ln10_v, std::numbers::ln2_v;
     bool isKnown = true;
-    if (!isa<arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::SelectOp>(op))
+    if (!isa<arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::SelectOp>(
+            op)) {
       term.operandType = {};
+      term.hasAnyOrder = false;
+    }
     llvm::TypeSwitch<Operation *>(op)
         .Case<arith::AddFOp, arith::ExtFOp>([](Operation *) {})
         .Case([&](arith::SubFOp) { term.scale.isNegative ^= position == 1; })
@@ -208,6 +211,7 @@ private:
             -1);
     }
     term.mask.set_union(kept);
+    term.hasAnyOrder = reduce->hasAttr(alg::kAnyOrderAttr);
     // Cotangents come with no scale that would bring them into fp8's range.
     if (auto type = reduce.getOperandType();
         type && type->getIntOrFloatBitWidth() > 8)

@@ -6,11 +6,14 @@
 //
 // A sum over several indices of three or more factors becomes nested sums of
 // two, in the order that takes the fewest operations at the typical sizes. Each
-// inner sum is then a factor, and may be rounded as any other.
+// inner sum is then a factor, and may be rounded as any other. It could
+// overflow where the written terms do not, so the sum must have no written
+// order, or factors whose types rule that out.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Formula/Setting.h"
+#include "Formula/SumOfProducts.h"
 #include "raddle/Normalize/Passes.h"
 
 using namespace mlir;
@@ -25,6 +28,13 @@ static constexpr size_t kMostFactors = 12;
 static constexpr double kTermsPerElement = 512;
 /// The share of the written terms that an order must not exceed.
 static constexpr double kWorthwhile = 0.25;
+/// Any sum of products of so many f16 or fp8 values lies in the range of f32.
+static constexpr size_t kMostShortFactors = 4;
+
+static bool isShortFloat(Value value) {
+  auto widen = value.getDefiningOp<arith::ExtFOp>();
+  return widen && hasShortRange(widen.getIn().getType());
+}
 
 namespace {
 /// Sets of factors and of indices are bit masks.
@@ -36,7 +46,8 @@ public:
 
   /// Null if the sum is best left as it is.
   Value run() {
-    if (indices.size() > 64 || !findFactors())
+    if (indices.size() > 64 || !findFactors() ||
+        !(sum->hasAttr(alg::kAnyOrderAttr) || staysInRange()))
       return {};
     unsigned all = (1U << factors.size()) - 1;
     best.resize(all + 1);
@@ -108,6 +119,14 @@ private:
       return false;
     scale = multiplyAll(scales);
     return true;
+  }
+
+  bool staysInRange() const {
+    SmallVector<Value> values;
+    for (const Factor &factor : factors)
+      values.append(factor.values);
+    return values.size() <= kMostShortFactors &&
+           llvm::all_of(values, isShortFloat);
   }
 
   uint64_t getUsed(unsigned set) const {
@@ -201,12 +220,15 @@ struct OrderProducts : impl::OrderProductsBase<OrderProducts> {
       if (!needsFusion(func))
         continue;
       alg::FreeIndices free;
-      // A mask removes whole terms, which nested sums no longer have.
-      for (alg::ReduceOp sum : collect<alg::ReduceOp>(func))
+      for (alg::ReduceOp sum : collect<alg::ReduceOp>(func)) {
+        // A mask removes whole terms, which nested sums no longer have.
         if (isSumOfFloats(sum) && sum.getIndices().size() > 1 &&
             !sum.getMask() && !hasMaskedFactor(sum.getValue()))
           if (Value nested = ProductTree(sum, free, *setting).run())
             sum.replaceAllUsesWith(nested);
+        // It would keep equal sums apart.
+        sum->removeAttr(alg::kAnyOrderAttr);
+      }
     }
   }
 };

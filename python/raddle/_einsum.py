@@ -73,5 +73,5 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
     ]
     value = functools.reduce(operator.mul, factors)
     if summed := tuple(index for name, index in indices.items() if name not in result):
-        value = rd.sum(summed, value)
+        value = rd.reduce("sum", summed, value, None, any_order=True)
     return value.axes(*(indices[name] for name in result))

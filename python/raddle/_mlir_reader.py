@@ -98,7 +98,8 @@ class Reader:
                 dtype = rounded and (
                     dtypes.tf32 if rounded == "tf32" else dtypes.from_name(rounded)
                 )
-                return reduce(attributes["kind"], tuple(indices), term, mask, dtype)
+                any_order = mlir.ANY_ORDER in attributes
+                return reduce(attributes["kind"], tuple(indices), term, mask, dtype, any_order)
             case "alg.tensor":
                 return _tensor(operands[0], operands[1:], dtypes.from_name(type_))
             case "arith.extf" | "arith.extsi":

@@ -40,6 +40,7 @@ INTEGER_OPS = {
     "or": "arith.ori",
     "xor": "arith.xori",
 }
+ANY_ORDER = "alg.any_order"
 YIELDS_TIES = "alg.yields_ties"
 # The predicate for integers, then for floats.
 _PREDICATES = {
@@ -204,6 +205,8 @@ class _Printer:
             text += f" where {self.names[reduction.mask]}"
         if reduction.operands is not None:
             text += f" operands {reduction.operands.mlir}"
+        if reduction.any_order:
+            text += f" {{{ANY_ORDER}}}"
         return self.emit(f"{text} : {_TYPES[reduction.term.dtype.kind]}")
 
     def tensor(self, node: Tensor) -> str:

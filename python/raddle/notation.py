@@ -173,10 +173,17 @@ class Reduction:
     indices: tuple[Index, ...]
     mask: Value | None
     operands: DType | None
+    #: Whether the compiler may choose which factors to multiply and add up first.
+    any_order: bool
 
 
 def reduce(
-    kind: str, over: Indices, term: Operand, where: Operand | None, operands: DType | None = None
+    kind: str,
+    over: Indices,
+    term: Operand,
+    where: Operand | None,
+    operands: DType | None = None,
+    any_order: bool = False,
 ) -> Value:
     """A reduction of any kind."""
     bound = tuple(over) if isinstance(over, tuple | list) else (over,)
@@ -189,7 +196,7 @@ def reduce(
         "reduce",
         (term, *bound) if mask is None else (term, *bound, mask),
         f32 if term.dtype.kind == "float" and not kind.startswith("arg") else i32,
-        Reduction(kind, term, bound, mask, operands),
+        Reduction(kind, term, bound, mask, operands, any_order),
     )
     result.free -= set(bound)
     return result

@@ -15,7 +15,7 @@ from random_programs import SIZES, RandomProgram
 from targets import TARGET
 
 import raddle as rd
-from raddle import _native, bf16, f32
+from raddle import _native, bf16, f16, f32
 
 SEEDS = range(*map(int, os.environ.get("RADDLE_PROGRAM_SEEDS", "0,8").split(",")))
 
@@ -156,6 +156,45 @@ def test_the_order_of_products_is_chosen(equation):
     report = check(chain, *(bf16[x] for x in shapes), typical=typical, sizes=sizes).report
     assert report["workspace_bytes"] < 2**25
     assert report["predicted_seconds"] < 3 * report["bound_seconds"]
+
+
+@rd.operator
+def written_chain(a, b, c, d):
+    m, k, r, s, n = rd.indices("m k r s n")
+    return rd.sum((k, r, s), a[m, k] * b[k, r] * c[r, s] * d[s, n]).axes(m, n)
+
+
+CHAIN_SHAPES = [("M", "K"), ("K", "R"), ("R", "S"), ("S", "N")]
+CHAIN_TYPICAL = {"M": 8192, "K": 4096, "R": 64, "S": 4096, "N": 4096}
+
+
+@pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
+@pytest.mark.parametrize("values", [(1e-30, 1, 1e25, 1e25), (1e19, 1e19, 1e-20, 1)])
+def test_a_written_order_that_is_finite_stays_so(values):
+    types = [bf16[x] for x in CHAIN_SHAPES]
+    compiled = written_chain.compile(*types, target=TARGET, typical=CHAIN_TYPICAL)
+    arguments = [np.full((8, 8), x, bf16.numpy) for x in values]
+    assert_close(compiled.simulate(*arguments), written_chain.reference(*arguments), bf16)
+
+
+def test_the_gradient_of_einsum_has_no_written_order():
+    @rd.operator
+    def chain(a, b, c, d):
+        return rd.einsum("mk,kr,rs,sn->mn", a, b, c, d)
+
+    types = [bf16[x] for x in [*CHAIN_SHAPES, ("M", "N")]]
+    report = rd.vjp(chain).compile(*types, target=TARGET, typical=CHAIN_TYPICAL).report
+    assert report["workspace_bytes"] < 2**27
+    assert report["predicted_seconds"] < 1e-2
+
+
+def test_written_products_of_f16_take_the_best_order():
+    types = [f16[x] for x in CHAIN_SHAPES]
+    compiled = written_chain.compile(*types, target=TARGET, typical=CHAIN_TYPICAL)
+    assert compiled.report["workspace_bytes"] < 2**25
+    assert compiled.report["predicted_seconds"] < 1e-3
+    arguments = [np.full((8, 8), x, np.float16) for x in (2**-10, 1, 6e4, 6e4)]
+    assert_close(compiled.simulate(*arguments), written_chain.reference(*arguments), bf16)
 
 
 @pytest.mark.parametrize(
