@@ -53,6 +53,15 @@ LogicalResult checkFormula(func::FuncOp func) {
   return success();
 }
 
+DenseSet<Value> findGatheredTensors(func::FuncOp func) {
+  DenseSet<Value> gathered;
+  for (auto read : func.getOps<alg::ReadOp>())
+    for (Value subscript : read.getSubscripts())
+      if (!subscript.getDefiningOp<alg::IndexOp>())
+        gathered.insert(read.getTensor());
+  return gathered;
+}
+
 LogicalResult inlineReads(func::FuncOp func, Predicate isChosen) {
   // A tensor that is read twice in each of many steps doubles at every one.
   constexpr size_t mostMade = 10 * limits::formula.operations;

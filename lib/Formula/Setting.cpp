@@ -25,12 +25,16 @@ double Setting::count(ValueRange indices) const {
   return elements;
 }
 
-double Setting::countBytes(Value tensor, double elements) const {
-  double all = 1;
-  if (ArrayAttr shape = getShape(tensor))
+double Setting::countElements(ArrayAttr shape) const {
+  double elements = 1;
+  if (shape)
     for (Attribute size : shape)
-      all *= std::max(typical.evaluate(size), 0.0);
-  return std::min(all, elements) *
+      elements *= std::max(typical.evaluate(size), 0.0);
+  return elements;
+}
+
+double Setting::countBytes(Value tensor, double elements) const {
+  return std::min(countElements(getShape(tensor)), elements) *
          static_cast<double>(std::max<int64_t>(getBits(tensor.getType()), 8)) /
          8;
 }

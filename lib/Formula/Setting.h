@@ -18,6 +18,8 @@ struct Setting {
   double getSize(mlir::Value index) const;
   /// The typical number of elements of a value with these indices.
   double count(mlir::ValueRange indices) const;
+  /// The typical number of elements of a shape. A scalar's is null.
+  double countElements(mlir::ArrayAttr shape) const;
 
   /// The typical bytes of a tensor, or of so many `elements` if those are
   /// fewer.

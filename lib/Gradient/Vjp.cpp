@@ -53,11 +53,7 @@ static void tidy(func::FuncOp func) {
 /// Writes out the tensors that are only read under other index names. Any other
 /// keeps one cotangent for all of its reads.
 static LogicalResult inlineRenamedTensors(func::FuncOp func) {
-  DenseSet<Value> gathered;
-  for (auto read : func.getOps<alg::ReadOp>())
-    for (Value subscript : read.getSubscripts())
-      if (!subscript.getDefiningOp<alg::IndexOp>())
-        gathered.insert(read.getTensor());
+  DenseSet<Value> gathered = fuse::findGatheredTensors(func);
   return fuse::inlineReads(
       func, [&](Value tensor) { return !gathered.contains(tensor); });
 }

@@ -90,12 +90,7 @@ struct InlineTensors : impl::InlineTensorsBase<InlineTensors> {
       return !tensor.getDefiningOp()->hasAttr(alg::kStageAttr);
     };
     // First those that would hide a softmax from `keepPickedWeights`.
-    DenseSet<Value> picked;
-    for (auto read : func.getOps<alg::ReadOp>())
-      if (!llvm::all_of(read.getSubscripts(), [](Value x) {
-            return x.getDefiningOp<alg::IndexOp>();
-          }))
-        picked.insert(read.getTensor());
+    DenseSet<Value> picked = findGatheredTensors(func);
     if (failed(inlineReads(func, [&](Value tensor) {
           return isFree(tensor) && !picked.contains(tensor);
         })))

@@ -25,7 +25,7 @@ using enum alg::SizeOperator;
 
 /// Of the widest access, and of a row that is copied as a whole.
 static constexpr int64_t kAlignmentBits = 128, kAlignedElements = 8;
-/// Rows of at least this length, or of a multiple of half of it, fill a tile.
+/// Rows of at least this length, or of just half of it, fill a tile.
 static constexpr int64_t kFullRow = 64;
 
 namespace {
@@ -248,8 +248,6 @@ private:
       }
       copy = addCopy(b, tensor, axes);
       last[copy] = wish.axis;
-      if (isFree(tensor))
-        last.try_emplace(tensor, wish.axis);
     }
     // The padding needs no test of its own: an argument is 0 there anyway.
     if (!op || isRenaming(wish.read))

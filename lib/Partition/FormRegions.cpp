@@ -149,8 +149,10 @@ private:
     bool mayBeWhole =
         program.canFuse(all) && (choice == "best" || program.size() == 1);
     if (mayBeWhole) {
+      if (program.size() == 1)
+        return;
       trials.set(all, func);
-      if (program.size() == 1 || search.isWholeEnough())
+      if (search.isWholeEnough())
         return;
     }
     if (choice == "best")

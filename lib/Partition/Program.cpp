@@ -57,9 +57,7 @@ Program::Program(func::FuncOp plain, const Setting &setting) : plain(plain) {
       return x->isBeforeInBlock(y);
     });
     for (const Read &read : tensor.reads) {
-      double all = 1;
-      for (Attribute extent : getShape(read.tensor))
-        all *= setting.typical.evaluate(extent);
+      double all = setting.countElements(getShape(read.tensor));
       tensor.elementsRead =
           std::max(tensor.elementsRead, std::min(all, read.positions));
       if (auto input = numbers.find(read.tensor); input != numbers.end()) {

@@ -17,10 +17,7 @@ double fuse::countGrowingBytes(ArrayAttr shape, Type type,
                                const Setting &setting) {
   if (!shape || llvm::all_of(shape, llvm::IsaPred<IntegerAttr>))
     return 0;
-  double bytes = static_cast<double>(getBits(type)) / 8;
-  for (Attribute extent : shape)
-    bytes *= std::max(setting.typical.evaluate(extent), 0.0);
-  return bytes;
+  return setting.countElements(shape) * static_cast<double>(getBits(type)) / 8;
 }
 
 /// All that decides what a function compiles to. Lines and the names of indices

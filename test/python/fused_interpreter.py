@@ -17,10 +17,10 @@ import raddle as rd
 from raddle import _native, dtypes, sizes
 
 
-def fuse(operator, *types, constants=None, typical=None, regions="whole"):
-    """The operator's IR after the Fuse stage, by default as one region."""
+def fuse(operator, *types, constants=None, typical=None):
+    """The operator's IR after the Fuse stage, as one region."""
     sizes = ",".join(f"{name}={size}" for name, size in (typical or {}).items())
-    options = f"regions={regions}" + (sizes and f" typical={sizes}")
+    options = "regions=whole" + (sizes and f" typical={sizes}")
     command = [_native.tool("raddle-opt"), f"--raddle-fuse={options}"]
     text = operator.mlir(*types, constants=constants)
     done = subprocess.run(command, input=text, capture_output=True, text=True)
