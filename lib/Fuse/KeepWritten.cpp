@@ -129,6 +129,8 @@ struct Hazards {
   bool unscales = false;
   /// Factors that may leave the sum, if they may leave it tiny.
   Value scale;
+  /// A byte as a factor cannot take a product much further towards 0.
+  bool hasByte = false;
 };
 } // namespace
 
@@ -142,6 +144,8 @@ static Hazards findHazards(alg::ReduceOp op, alg::FreeIndices &free) {
       !(sum.operandType && sum.holdsByte(Left) && sum.holdsByte(Right));
 
   Hazards found;
+  found.hasByte =
+      sum.operandType && (sum.holdsByte(Left) || sum.holdsByte(Right));
   bool hasWeight = false;
   // The parts of a split are a mask too, and may lie along a tile's rows.
   bool isSplit =
@@ -165,6 +169,39 @@ static Hazards findHazards(alg::ReduceOp op, alg::FreeIndices &free) {
   return found;
 }
 
+using HazardMap = DenseMap<Operation *, Hazards>;
+
+/// The largest magnitude of a scale that leaves a sum inside the terms of `op`,
+/// or null. Those sums are not tested, since they stand in a loop.
+static Value findInnerScale(ScalarBuilder &b, alg::ReduceOp op,
+                            const HazardMap &hazards, alg::FreeIndices &free) {
+  Value index = op.getIndices().front(), largest;
+  auto add = [&](Value size) {
+    if (size)
+      largest = largest ? b.make<arith::MaximumFOp>(largest, size) : size;
+  };
+  SetVector<Value> reached;
+  reached.insert(op.getValue());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (!free.dependsOn(reached[next], index))
+      continue;
+    auto inner = reached[next].getDefiningOp<alg::ReduceOp>();
+    if (!inner) {
+      reached.insert_range(reached[next].getDefiningOp()->getOperands());
+      continue;
+    }
+    if (Hazards own = hazards.lookup(inner); own.scale && !own.hasByte)
+      // A NaN would hide the others from the maximum.
+      add(b.select(b.less(b.real(0), b.abs(own.scale)), b.abs(own.scale),
+                   b.real(0)));
+    add(findInnerScale(b, inner, hazards, free));
+  }
+  if (!largest || !free.dependsOn(largest, index))
+    return largest;
+  return b.make<alg::ReduceOp>(alg::ReduceKind::Max, largest, index,
+                               op.getMask());
+}
+
 namespace {
 struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
   void runOnOperation() override {
@@ -176,7 +213,7 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
     alg::FreeIndices free;
     alg::IndexSet axes = findAxes(func), whole = findWholeIndices(func, free);
     SmallVector<alg::ReduceOp> reductions = collect<alg::ReduceOp>(func);
-    DenseMap<Operation *, Hazards> hazards;
+    HazardMap hazards;
     for (alg::ReduceOp op : reductions)
       hazards[op] = findHazards(op, free);
 
@@ -198,11 +235,16 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
               return hazards.lookup(inner).unscales;
             })));
       ScalarBuilder b(op);
-      Value wraps = Mask(op.getMask()).findWrap(b, free, op.getIndices()[0]);
+      Value fails = Mask(op.getMask()).findWrap(b, free, op.getIndices()[0]);
+      if (Value scale =
+              isOutermost ? findInnerScale(b, op, hazards, free) : nullptr) {
+        Value isLarge = b.less(b.real(alg::kLargeScale), scale);
+        fails = fails ? b.make<arith::OrIOp>(fails, isLarge) : isLarge;
+      }
       bool mayBeNeeded = isSumOfFloats(op) &&
                          !whole.contains(op.getIndices().front()) &&
                          !findReductions(op).empty();
-      if (!isNeeded && !wraps && !mayBeNeeded)
+      if (!isNeeded && !fails && !mayBeNeeded)
         continue;
 
       Value written = copier.copy(op);
@@ -211,8 +253,8 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
       if (op.getKind() != alg::ReduceKind::Sum)
         matchPattern(getIdentity(b, op.getKind(), op.getType()),
                      m_Constant(&empty));
-      redos.push_back(alg::RedoOp::create(b, op, written, own.scale, wraps,
-                                          empty, !isNeeded && !wraps));
+      redos.push_back(alg::RedoOp::create(b, op, written, own.scale, fails,
+                                          empty, !isNeeded && !fails));
     }
     for (alg::RedoOp redo : redos)
       redo.getFast().replaceAllUsesExcept(redo, redo);

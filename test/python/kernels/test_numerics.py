@@ -301,6 +301,21 @@ def test_a_scale_taken_out_of_a_product(target):
     check_rows(compiled.simulate(x, scale, full(bf16, 2.0**100, 16, 8)), [inf, nan, 2.0**104])
 
 
+@pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
+@pytest.mark.parametrize("dtype", [f32, bf16])
+def test_a_scale_taken_out_of_an_inner_sum(target, dtype):
+    @rd.operator
+    def chain(a, b, c):
+        m, k, r, n = rd.indices("m k r n")
+        return rd.sum(k, rd.sum(r, a[m, k] * b[k, r] * c[r, n])).axes(m, n)
+
+    types = dtype["M", "K"], dtype["K", "R"], dtype["R", "N"]
+    compiled = chain.compile(*types, target=target, typical={"R": 512, "N": 64}, regions="whole")
+    tiny = 2.0**-90
+    a, b, c = rows(dtype, [2.0**100, 0], 16), full(dtype, tiny, 16, 16), full(dtype, tiny, 16, 2)
+    check_rows(compiled.simulate(a, b, c), [2.0**-72, 0])
+
+
 def test_a_vast_value_under_a_lagging_maximum(target):
     compiled = build(one_type_attention, target, bf16["S", 64], bf16["T", 64], bf16["T", 64])
     q, k = full(bf16, 0, 1, 64), full(bf16, 0, 600, 64)
