@@ -77,6 +77,7 @@ static void buildRegionFusion(OpPassManager &pm,
   add(fuse::createFormByteProducts());
   // Late, since a multiply-add hides the structure of an exponent.
   add(fuse::createFormFma());
+  add(fuse::createPlaceResults());
   pm.addPass(fuse::createOutlineStages());
 }
 
@@ -85,6 +86,7 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   auto typical = llvm::to_vector(options.typical);
   OpPassManager fusion(ModuleOp::getOperationName());
   buildRegionFusion(fusion, options);
+  pm.addNestedPass<func::FuncOp>(fuse::createReduceByDigits());
   pm.addPass(
       fuse::createOrderProducts({options.target, options.machine, typical}));
   pm.addPass(fuse::createFormRegions(

@@ -142,6 +142,20 @@ LogicalResult TensorOp::verify() {
 // The fused form
 //===----------------------------------------------------------------------===//
 
+static bool isOrder(Attribute order, size_t factors) {
+  if (auto number = dyn_cast<IntegerAttr>(order))
+    return number.getValue().ult(factors);
+  auto pair = dyn_cast<ArrayAttr>(order);
+  return pair && pair.size() == 2 && isOrder(pair[0], factors) &&
+         isOrder(pair[1], factors);
+}
+
+LogicalResult ReorderedOp::verify() {
+  if (!isOrder(getOrder(), getFactors().size()))
+    return emitOpError("needs an order made of pairs and numbers of factors");
+  return verifyIndices(*this, getIndices());
+}
+
 LogicalResult ContractOp::inferReturnTypes(MLIRContext *context,
                                            std::optional<Location>,
                                            ValueRange operands, DictionaryAttr,

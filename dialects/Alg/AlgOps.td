@@ -75,22 +75,29 @@ def Alg_IndexOp : Alg_Op<"index",
     into an `alg.redo`. A `grain` is a power of two that divides the size, and whose
     multiples no block of the index is to straddle.
 
+    In a stage, an axis of a result may be `at` a position that is computed from
+    other indices. The stage then ranges over those, and writes each element
+    once. A position past the size writes nothing.
+
     ```mlir
     %i = alg.index "i" size "M"
     %d = alg.index "d" size 128
     ```
   }];
   let arguments = (ins StrAttr:$name, Alg_SizeExpr:$size, UnitAttr:$as_written,
-                       OptionalAttr<ConfinedAttr<I64Attr, [IntPowerOf2]>>:$grain);
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntPowerOf2]>>:$grain,
+                       Optional<I64>:$at);
   let results = (outs Res<I64, "", [MemAlloc]>:$result);
   let builders = [
     OpBuilder<(ins "::llvm::StringRef":$name, "::mlir::Attribute":$size,
                    CArg<"bool", "false">:$asWritten), [{
-      build($_builder, $_state, name, size, asWritten, ::mlir::IntegerAttr());
+      build($_builder, $_state, name, size, asWritten, ::mlir::IntegerAttr(),
+            ::mlir::Value());
     }]>
   ];
   let assemblyFormat = [{
-    $name `size` custom<SizeExpr>($size) (`as_written` $as_written^)? attr-dict
+    $name `size` custom<SizeExpr>($size) (`as_written` $as_written^)?
+    (`at` $at^)? attr-dict
   }];
 }
 
@@ -278,6 +285,28 @@ def Alg_SweepOp : Alg_Op<"sweep", [RecursiveMemoryEffects,
   let hasRegionVerifier = 1;
 }
 
+def Alg_ReorderedOp : Alg_Op<"reordered", [Pure, AttrSizedOperandSegments]> {
+  let summary = "A sum of products in another order, with the order that was written";
+  let description = [{
+    Over the reals, `fast` is the sum over `indices` of the product of `factors`.
+    `order` is that product as it was written: the number of a factor, or a pair
+    of orders. It becomes an `alg.redo` with that `scale` and `condition`. Until
+    then it is no reduction, so no pass plans for the written form.
+
+    ```mlir
+    %y = alg.reordered %fast scale %s if %large of(%a, %b, %c) over(%k, %r) {order = [[0, 1], 2]}
+    ```
+  }];
+  let arguments = (ins F32:$fast, F32:$scale, I1:$condition, Variadic<F32>:$factors,
+                       Variadic<I64>:$indices, ArrayAttr:$order);
+  let results = (outs F32:$result);
+  let assemblyFormat = [{
+    $fast `scale` $scale `if` $condition
+    `of` `(` $factors `)` `over` `(` $indices `)` attr-dict
+  }];
+  let hasVerifier = 1;
+}
+
 def Alg_RedoOp : Alg_Op<"redo", [Pure, AttrSizedOperandSegments,
     AllTypesMatch<["fast", "written", "result"]>]> {
   let summary = "A refactored value, or the written one where that has failed";
@@ -286,7 +315,8 @@ def Alg_RedoOp : Alg_Op<"redo", [Pure, AttrSizedOperandSegments,
     but must be `written` where `fast` is suspect, and `written` is computed only
     near such places. `fast` is suspect:
 
-    - if it is a float that is not finite, unless it equals `empty`;
+    - if it is a float that is not finite, unless it equals `empty` or the op
+      `trusts_nan`;
     - if it is a sum times a `scale` above 2^24, and the sum is under 2^-100,
       since terms may have underflowed;
     - where `condition` holds.
@@ -299,7 +329,8 @@ def Alg_RedoOp : Alg_Op<"redo", [Pure, AttrSizedOperandSegments,
   }];
   let arguments = (ins Alg_Scalar:$fast, Alg_Scalar:$written,
                        Optional<F32>:$scale, Optional<I1>:$condition,
-                       OptionalAttr<F32Attr>:$empty, UnitAttr:$tentative);
+                       OptionalAttr<F32Attr>:$empty, UnitAttr:$tentative,
+                       UnitAttr:$trusts_nan);
   let results = (outs Alg_Scalar:$result);
   let assemblyFormat = [{
     $fast `as` $written (`scale` $scale^)? (`if` $condition^)? attr-dict

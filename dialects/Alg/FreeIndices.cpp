@@ -14,7 +14,7 @@ using namespace raddle::alg;
 
 ValueRange raddle::alg::getBoundIndices(Operation *op) {
   return llvm::TypeSwitch<Operation *, ValueRange>(op)
-      .Case([](ReduceOp reduce) { return reduce.getIndices(); })
+      .Case<ReduceOp, ReorderedOp>([](auto sum) { return sum.getIndices(); })
       .Case([](TensorOp tensor) { return tensor.getAxes(); })
       .Case([](ContractOp contract) {
         return contract->getOperands().take_back();

@@ -644,8 +644,8 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let summary = "Writes a sub-tile of a result";
   let description = [{
     Each `valid` row goes to its offset, with its first `columns` elements
-    `stride` apart. The result's last axis runs along dimension `contiguous`.
-    Scheduling sets `role`.
+    `stride` apart. The result's last axis runs along dimension `contiguous`, in
+    steps of `spacing`. Scheduling sets `role`.
 
     With an `origin`, the same elements are also the box that starts there, with
     its rows along `row_axis`. They then go through shared memory and TMA, if the
@@ -661,7 +661,8 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
                        OptionalAttr<Tile_Dim>:$contiguous,
                        OptionalAttr<Tile_Int>:$role, Variadic<I32>:$origin,
                        DefaultValuedAttr<Tile_Int, "0">:$row_axis, UnitAttr:$adds,
-                       OptionalAttr<Tile_Int>:$run);
+                       OptionalAttr<Tile_Int>:$run,
+                       DefaultValuedAttr<Tile_Int, "1">:$spacing);
   let assemblyFormat = [{
     $value `to` $tensor `[` $offsets `]` `if` $valid `columns` $columns
     `stride` $stride (`origin` `[` $origin^ `]`)? attr-dict `:` type($value) `,`

@@ -401,7 +401,7 @@ private:
 
   /// The pieces of `size` bytes that a warp's access touches.
   static double countPieces(Type type, std::optional<int64_t> contiguous,
-                            int64_t size) {
+                            int64_t spacing, int64_t size) {
     if (!isRegisterTile(type))
       return 1;
     int64_t bytes = getElementTypeOrSelf(type).getIntOrFloatBitWidth() / 8;
@@ -409,7 +409,7 @@ private:
     for (int64_t lane : llvm::seq(countValues(getLayout(type).lanes))) {
       Point point = locate(getLayout(type).lanes, lane);
       if (contiguous)
-        point[*contiguous] = point[*contiguous] * bytes / size;
+        point[*contiguous] = point[*contiguous] * spacing * bytes / size;
       pieces.insert(point);
     }
     return static_cast<double>(pieces.size());
@@ -417,22 +417,23 @@ private:
 
   /// L1 serves one line a cycle, and L2 works in sectors.
   void moveGlobal(Type type, std::optional<int64_t> contiguous, int64_t vector,
-                  bool isCached) {
+                  bool isCached, int64_t spacing = 1) {
     constexpr int64_t lineBytes = 128, sectorBytes = 32;
     double each = countElements(type) / static_cast<double>(vector);
     double accesses = each * threads / lanes;
     run(Unit::Alu, 3 * each);
-    use(Unit::Shared,
-        accesses * countPieces(type, contiguous, lineBytes) * lineBytes);
+    use(Unit::Shared, accesses *
+                          countPieces(type, contiguous, spacing, lineBytes) *
+                          lineBytes);
     Point shape = getShape(type);
     if (contiguous)
       shape[*contiguous] = llvm::divideCeilSigned(
           shape[*contiguous] *
               getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
           8 * sectorBytes);
-    double sectors =
-        isCached ? static_cast<double>(shape[0] * shape[1])
-                 : accesses * countPieces(type, contiguous, sectorBytes);
+    double sectors = isCached ? static_cast<double>(shape[0] * shape[1])
+                              : accesses * countPieces(type, contiguous,
+                                                       spacing, sectorBytes);
     use(Unit::L2, sectors * sectorBytes);
   }
 
@@ -485,8 +486,10 @@ private:
       return run(Unit::Alu, countElements(type));
     }
     moveGlobal(store.getValue().getType(), store.getContiguous(),
-               store.getContiguous() == 1 ? store.getVector() : 1,
-               /*isCached=*/false);
+               store.getContiguous() == 1 && store.getSpacing() == 1
+                   ? store.getVector()
+                   : 1,
+               /*isCached=*/false, store.getSpacing());
   }
 
   void countOne(scf::ForOp loop) {

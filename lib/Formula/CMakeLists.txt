@@ -1,4 +1,5 @@
 raddle_library(RaddleFormula
+  Affine.cpp
   Bound.cpp
   ByteProduct.cpp
   Digits.cpp

@@ -6,6 +6,9 @@
 
 #include "Digits.h"
 
+#include "Affine.h"
+#include "Stages.h"
+
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -13,40 +16,74 @@ using enum raddle::alg::SizeOperator;
 using namespace raddle;
 using namespace raddle::fuse;
 
-Digits::Digits(Value index, int64_t members) : index(index), members(members) {
-  ScalarBuilder b(index.getDefiningOp());
-  Attribute size = getSizeExpr(index), radix = b.getI64IntegerAttr(members);
-  auto fixed = dyn_cast<IntegerAttr>(size);
+Attribute Digits::countGroups(Attribute size, int64_t members) {
+  Attribute radix = Builder(size.getContext()).getI64IntegerAttr(members);
   std::optional<alg::BinarySize> product = alg::BinarySize::match(size);
-  bool isMultiple = product && product->op == alg::SizeOperator::Multiply &&
-                    product->rhs == radix;
-  isExact = fixed ? fixed.getInt() % members == 0 : isMultiple;
-  Attribute groups =
-      isMultiple ? product->lhs
-                 : makeSize(FloorDiv, makeSize(Add, size, members - 1), radix);
-  group = alg::IndexOp::create(b, (getName(index) + "_group").str(), groups);
-  member = alg::IndexOp::create(b, (getName(index) + "_member").str(), radix);
+  return product && product->op == Multiply && product->rhs == radix
+             ? product->lhs
+             : makeSize(FloorDiv, makeSize(Add, size, members - 1), radix);
 }
 
-Value Digits::getFirst(ScalarBuilder &b, Value of) const {
-  return b.make<arith::MulIOp>(of, b.integer(members));
+Digits::Digits(Value index, int64_t members) : index(index), members(members) {
+  ScalarBuilder b(index.getDefiningOp());
+  Attribute size = getSizeExpr(index), groups = countGroups(size, members);
+  isExact = makeSize(Multiply, groups, members) == size;
+  group = alg::IndexOp::create(b, (getName(index) + "_group").str(), groups);
+  member = alg::IndexOp::create(b, (getName(index) + "_member").str(),
+                                b.getI64IntegerAttr(members));
+}
+
+Value Digits::getPosition(ScalarBuilder &b) const {
+  return b.make<arith::AddIOp>(b.make<arith::MulIOp>(group, b.integer(members)),
+                               member);
 }
 
 Value Digits::getQuotient(ScalarBuilder &b) const {
   return b.make<arith::FloorDivSIOp>(index, b.integer(members));
 }
 
+Value Digits::getRemainder(ScalarBuilder &b) const {
+  return b.make<arith::SubIOp>(
+      index, b.make<arith::MulIOp>(getQuotient(b), b.integer(members)));
+}
+
 llvm::SmallDenseMap<Value, Value>
 Digits::getReplacements(ScalarBuilder &b) const {
-  Value quotient = getQuotient(b);
-  return {{index, b.make<arith::AddIOp>(getFirst(b, group), member)},
-          {quotient, group},
-          {b.make<arith::SubIOp>(index, getFirst(b, quotient)), member}};
+  return {{index, getPosition(b)},
+          {getQuotient(b), group},
+          {getRemainder(b), member}};
 }
 
 Value Digits::apply(ScalarBuilder &b, alg::FreeIndices &free,
                     Value value) const {
   return substitute(b, free, value, getReplacements(b));
+}
+
+alg::ReadOp fuse::readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
+                               Value value, ValueRange axes,
+                               ArrayRef<Digits> all) {
+  SmallVector<Value> own, subscripts;
+  for (Value axis : axes) {
+    const Digits *digits =
+        llvm::find_if(all, [&](const Digits &x) { return x.index == axis; });
+    if (digits == all.end()) {
+      own.push_back(axis);
+      subscripts.push_back(axis);
+      continue;
+    }
+    own.push_back(digits->group);
+    subscripts.push_back(digits->getQuotient(b));
+    if (free.dependsOn(value, digits->member)) {
+      own.push_back(digits->member);
+      subscripts.push_back(digits->getRemainder(b));
+    }
+  }
+  if (!canStore(own))
+    return {};
+  auto read = alg::ReadOp::create(b, value.getType(), makeTensor(b, value, own),
+                                  subscripts);
+  read->setAttr(alg::kInRangeAttr, b.getUnitAttr());
+  return read;
 }
 
 SmallVector<int64_t> fuse::findDivisors(ValueRange values, Value index,
@@ -55,7 +92,7 @@ SmallVector<int64_t> fuse::findDivisors(ValueRange values, Value index,
   for (Value input : findInputs(values)) {
     auto quotient = input.getDefiningOp<arith::FloorDivSIOp>();
     if (APInt constant;
-        quotient && quotient.getLhs() == index &&
+        quotient && std::abs(Affine(quotient.getLhs()).getFactor(index)) == 1 &&
         matchPattern(quotient.getRhs(), m_ConstantInt(&constant)) &&
         constant.sgt(1) && constant.sle(largest))
       divisors.insert(constant.getSExtValue());

@@ -15,9 +15,15 @@ namespace raddle::fuse {
 struct Digits {
   Digits(mlir::Value index, int64_t members);
 
-  mlir::Value getFirst(ScalarBuilder &b, mlir::Value of) const;
+  /// The groups that a `size` has.
+  static mlir::Attribute countGroups(mlir::Attribute size, int64_t members);
+
+  /// The index, from its digits.
+  mlir::Value getPosition(ScalarBuilder &b) const;
+  /// The digits, from the index.
   mlir::Value getQuotient(ScalarBuilder &b) const;
-  /// The index, its quotient and its remainder, in terms of the digits.
+  mlir::Value getRemainder(ScalarBuilder &b) const;
+  /// The index and both of those, in terms of the digits.
   llvm::SmallDenseMap<mlir::Value, mlir::Value>
   getReplacements(ScalarBuilder &b) const;
   /// `value` in terms of the digits.
@@ -30,7 +36,14 @@ struct Digits {
   bool isExact;
 };
 
-/// The constants above 1 that `index` is divided by on the way to `values`.
+/// A tensor of `value`, which has the digits of `all` in place of their
+/// indices, and its element at `axes`. Null if it would have too many axes.
+alg::ReadOp readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
+                         mlir::Value value, mlir::ValueRange axes,
+                         llvm::ArrayRef<Digits> all);
+
+/// The constants above 1 that `index`, or a sum with it, is divided by on the
+/// way to `values`.
 llvm::SmallVector<int64_t> findDivisors(mlir::ValueRange values,
                                         mlir::Value index,
                                         int64_t largest = INT64_MAX);

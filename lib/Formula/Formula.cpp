@@ -6,7 +6,7 @@
 
 #include "Formula.h"
 
-#include "IntegerRange.h"
+#include "Affine.h"
 #include "Stages.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
@@ -50,15 +50,12 @@ void cleanUp(func::FuncOp func) {
   eliminateCommonSubExpressions(rewriter, dominance, func);
 }
 
-void foldByRanges(func::FuncOp func) {
+void simplifyIntegers(func::FuncOp func) {
   for (Operation &op : func.front()) {
-    if (op.getNumResults() != 1 || !op.getResult(0).getType().isInteger(64))
-      continue;
-    OpFoldResult folded = foldByRange(op.getResult(0));
-    if (auto number = dyn_cast_if_present<Attribute>(folded))
-      folded = ScalarBuilder(&op).integer(cast<IntegerAttr>(number).getInt());
-    if (folded)
-      op.getResult(0).replaceAllUsesWith(cast<Value>(folded));
+    ScalarBuilder b(&op);
+    for (Value result : op.getResults())
+      if (Value simpler = simplifyInteger(b, result); simpler != result)
+        result.replaceAllUsesWith(simpler);
   }
 }
 
@@ -103,6 +100,10 @@ std::optional<float> getReal(Value value) {
   return attr.getValue().convertToFloat();
 }
 
+bool isZero(Value value) {
+  return matchPattern(value, m_AnyZeroFloat()) || matchPattern(value, m_Zero());
+}
+
 bool hasMaskedFactor(Value value) {
   SetVector<Value> factors;
   factors.insert(value);
@@ -117,10 +118,7 @@ bool hasMaskedFactor(Value value) {
 
 bool isMasking(Operation *op) {
   return isa_and_present<arith::SelectOp>(op) &&
-         llvm::any_of(op->getOperands().drop_front(), [](Value branch) {
-           return matchPattern(branch, m_AnyZeroFloat()) ||
-                  matchPattern(branch, m_Zero());
-         });
+         llvm::any_of(op->getOperands().drop_front(), isZero);
 }
 
 ValueRange getFactors(Operation *op) {
@@ -161,20 +159,16 @@ public:
     if (Value known = done.lookup(value))
       return known;
     Operation *op = value.getDefiningOp();
-    Value result;
-    if (auto reduce = dyn_cast<alg::ReduceOp>(op))
-      result = enter(op, reduce.getIndices()).rebuild(op);
-    else if (auto contract = dyn_cast<alg::ContractOp>(op))
-      result = enter(op, contract.getIndex()).rebuild(op);
-    else
-      result = rebuild(op);
+    ValueRange bound = alg::getBoundIndices(op);
+    Value result = bound.empty() ? rebuild(op) : enter(op, bound).rebuild(op);
     return done[value] = result;
   }
 
 private:
   Value rebuild(Operation *op) {
-    return b.remake(op, llvm::map_to_vector(op->getOperands(),
-                                            [&](Value x) { return apply(x); }));
+    auto operands = llvm::map_to_vector(op->getOperands(),
+                                        [&](Value x) { return apply(x); });
+    return simplifyInteger(b, b.remake(op, operands));
   }
 
   /// The substitution under a reduction. An index that it binds hides ours,

@@ -32,8 +32,8 @@ void eraseDeadOps(mlir::func::FuncOp func);
 /// Also merges equal expressions.
 void cleanUp(mlir::func::FuncOp func);
 
-/// Replaces the integers that the ranges of their operands decide.
-void foldByRanges(mlir::func::FuncOp func);
+/// Applies `simplifyInteger` throughout.
+void simplifyIntegers(mlir::func::FuncOp func);
 
 /// The function's ops as they are now, to loop over while adding more.
 template <typename Op>
@@ -51,6 +51,7 @@ bool vanishesOutOfRange(mlir::Value value, mlir::Value index);
 bool isSumOfFloats(mlir::Operation *op);
 
 std::optional<float> getReal(mlir::Value value);
+bool isZero(mlir::Value value);
 
 /// The operands that make the result of `op` 0 by being 0. It may be null.
 mlir::ValueRange getFactors(mlir::Operation *op);

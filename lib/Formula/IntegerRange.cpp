@@ -47,7 +47,9 @@ static ConstantIntRanges getRange(Value value, Lanes lanes = Lanes::All,
                                            APInt(width, size.getInt() - 1));
   if (isa_and_present<alg::IndexOp, alg::SizeOp>(value.getDefiningOp()))
     return ConstantIntRanges::fromSigned(
-        APInt::getSignedMinValue(kPositionBits).sext(width),
+        lanes == Lanes::InRange && value.getDefiningOp<alg::IndexOp>()
+            ? APInt::getZero(width)
+            : APInt::getSignedMinValue(kPositionBits).sext(width),
         APInt::getSignedMaxValue(kPositionBits).sext(width));
   auto op = value.getDefiningOp<InferIntRangeInterface>();
   if (!op || depth == kDeepestRange ||
@@ -59,6 +61,11 @@ static ConstantIntRanges getRange(Value value, Lanes lanes = Lanes::All,
           [&](Value x) { return getRange(x, lanes, depth + 1); }),
       [&](Value, const ConstantIntRanges &found) { range = found; });
   return range;
+}
+
+std::pair<int64_t, int64_t> fuse::findRange(Value integer) {
+  ConstantIntRanges range = getRange(integer, Lanes::InRange);
+  return {range.smin().getSExtValue(), range.smax().getSExtValue()};
 }
 
 static bool isWithin(Value integer, int64_t bound) {

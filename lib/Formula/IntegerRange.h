@@ -18,6 +18,9 @@ bool isByte(mlir::Value integer);
 /// i8 or ui8, if one is known to hold an integer; otherwise null.
 mlir::IntegerType findByteType(mlir::Value integer);
 
+/// Its least and greatest value, with each index in its range.
+std::pair<int64_t, int64_t> findRange(mlir::Value integer);
+
 /// What `integer` comes to, if it is a quotient that has only one value or a
 /// narrowing that loses nothing; otherwise null.
 mlir::OpFoldResult foldByRange(mlir::Value integer);

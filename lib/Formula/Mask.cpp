@@ -37,6 +37,45 @@ Mask Mask::without(const Mask &other) const {
   return rest;
 }
 
+Value Mask::liftFrom(ScalarBuilder &b, arith::SelectOp select,
+                     Predicate isIdentity) {
+  if (isIdentity(select.getFalseValue())) {
+    add(select.getCondition());
+    return select.getTrueValue();
+  }
+  if (!isIdentity(select.getTrueValue()))
+    return {};
+  add(b.negate(select.getCondition()));
+  return select.getFalseValue();
+}
+
+static Value liftFromFactors(ScalarBuilder &b, Value term, Mask &mask,
+                             DenseMap<Value, Value> &done) {
+  if (Value known = done.lookup(term))
+    return known;
+  Operation *op = term.getDefiningOp();
+  Value result = term;
+  if (matchPattern(term, m_AnyZeroFloat())) {
+    // It may be all that folding has left of a select.
+    mask.add(b.boolean(false));
+  } else if (auto select = dyn_cast_if_present<arith::SelectOp>(op)) {
+    if (Value kept = mask.liftFrom(b, select, isZero))
+      result = liftFromFactors(b, kept, mask, done);
+  } else if (size_t factors = getFactors(op).size()) {
+    SmallVector<Value> operands = op->getOperands();
+    for (Value &operand : MutableArrayRef(operands).take_front(factors))
+      operand = liftFromFactors(b, operand, mask, done);
+    if (!llvm::equal(operands, op->getOperands()))
+      result = b.remake(op, operands);
+  }
+  return done[term] = result;
+}
+
+Value Mask::liftFromFactors(ScalarBuilder &b, Value term) {
+  DenseMap<Value, Value> done;
+  return ::liftFromFactors(b, term, *this, done);
+}
+
 Value Mask::build(ScalarBuilder &b) const {
   Value all;
   for (Value part : *this)

@@ -25,6 +25,14 @@ public:
   }
   Mask without(const Mask &other) const;
 
+  /// If one branch of `select` is the identity, adds the condition of the
+  /// other, and returns that; otherwise null.
+  mlir::Value liftFrom(ScalarBuilder &b, mlir::arith::SelectOp select,
+                       Predicate isIdentity);
+  /// Adds the conditions under which the factors of `term` are not 0, and
+  /// returns the term without them.
+  mlir::Value liftFromFactors(ScalarBuilder &b, mlir::Value term);
+
   /// The conjunction as one value, or null if it is empty.
   mlir::Value build(ScalarBuilder &b) const;
   /// `value` where the mask holds, and `otherwise` elsewhere.

@@ -202,6 +202,30 @@ static Value findInnerScale(ScalarBuilder &b, alg::ReduceOp op,
                                op.getMask());
 }
 
+static Value multiply(ScalarBuilder &b, ValueRange factors, Attribute order) {
+  auto pair = dyn_cast<ArrayAttr>(order);
+  if (!pair)
+    return factors[cast<IntegerAttr>(order).getInt()];
+  Value left = multiply(b, factors, pair[0]);
+  return b.mul(left, multiply(b, factors, pair[1]));
+}
+
+/// The written form takes far too long to be tried on every NaN. Only large
+/// factors can make the orders differ.
+static void keepWrittenOrder(alg::ReorderedOp op) {
+  ScalarBuilder b(op);
+  Value sum = multiply(b, op.getFactors(), op.getOrder());
+  for (Value index : llvm::reverse(op.getIndices()))
+    sum = alg::ReduceOp::create(b, alg::ReduceKind::Sum, sum, index, Value());
+  alg::FreeIndices free;
+  Value written = Copier(free).copy(sum.getDefiningOp<alg::ReduceOp>());
+  op.replaceAllUsesWith(
+      alg::RedoOp::create(b, op.getFast(), written, op.getScale(),
+                          op.getCondition(), nullptr,
+                          /*tentative=*/false, /*trusts_nan=*/true)
+          .getResult());
+}
+
 namespace {
 struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
   void runOnOperation() override {
@@ -210,6 +234,10 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
   }
 
   static void rewrite(func::FuncOp func) {
+    if (auto all = collect<alg::ReorderedOp>(func); !all.empty()) {
+      llvm::for_each(all, keepWrittenOrder);
+      eraseDeadOps(func);
+    }
     alg::FreeIndices free;
     alg::IndexSet axes = findAxes(func), whole = findWholeIndices(func, free);
     SmallVector<alg::ReduceOp> reductions = collect<alg::ReduceOp>(func);
@@ -220,7 +248,8 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
     Copier copier(free);
     SmallVector<alg::RedoOp> redos;
     for (alg::ReduceOp op : reductions) {
-      if (op->hasAttr(alg::kPlacingAttr))
+      if (op->hasAttr(alg::kPlacingAttr) ||
+          alg::isAsWritten(op.getIndices().front()))
         continue;
       // What overflows shows in the outermost reduction, where the test is not
       // in a loop. A leaked NaN could be hidden by then.
@@ -254,7 +283,8 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
         matchPattern(getIdentity(b, op.getKind(), op.getType()),
                      m_Constant(&empty));
       redos.push_back(alg::RedoOp::create(b, op, written, own.scale, fails,
-                                          empty, !isNeeded && !fails));
+                                          empty, !isNeeded && !fails,
+                                          /*trusts_nan=*/false));
     }
     for (alg::RedoOp redo : redos)
       redo.getFast().replaceAllUsesExcept(redo, redo);

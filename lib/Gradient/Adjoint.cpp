@@ -282,6 +282,5 @@ Term AdjointBuilder::makeSum(Term term, ArrayRef<Value> indices) {
   term.mask = term.mask.without(conditions);
   term.absorbed = absorbed;
   term.operandType = {};
-  term.hasAnyOrder = false;
   return term;
 }

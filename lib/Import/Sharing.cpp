@@ -32,8 +32,9 @@ Value getZeroPadded(Operation *op) {
         padding && isZero(padding))
       return pad.getSource();
   if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-    if (insert.hasUnitStride() && insert.getDroppedDims().none() &&
-        isZero(insert.getDest()))
+    if (llvm::all_of(insert.getStaticStrides(),
+                     [](int64_t stride) { return stride > 0; }) &&
+        insert.getDroppedDims().none() && isZero(insert.getDest()))
       return insert.getSource();
   return {};
 }

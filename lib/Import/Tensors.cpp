@@ -174,12 +174,19 @@ std::pair<Scalar, Polynomial> Importer::invert(const Polynomial &position,
 Scalar Importer::getInserted(tensor::InsertSliceOp op, Subscripts at) {
   Polynomials subscripts;
   if (getZeroPadded(op)) {
-    for (auto [position, offset] :
-         llvm::zip_equal(at, evaluateIntegers(op.getMixedOffsets())))
-      subscripts.push_back(position - offset);
+    Scalar isHit(1, true);
+    for (auto [position, offset, stride] :
+         llvm::zip_equal(at, evaluateIntegers(op.getMixedOffsets()),
+                         op.getStaticStrides())) {
+      subscripts.push_back(algebra.floorDiv(position - offset, stride));
+      isHit = b.both(isHit,
+                     b.isEqual(subscripts.back() * stride + offset, position));
+    }
     if (std::optional<Scalar> element =
             readPadded(op.getSource(), std::exchange(subscripts, {})))
-      return *element;
+      return b.choose(
+          isHit, [&] { return *element; },
+          [&] { return getElement(op.getDest(), at); });
   }
   Scalar isInside(1, true);
   llvm::SmallBitVector dropped = op.getDroppedDims();

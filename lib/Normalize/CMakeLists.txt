@@ -6,6 +6,7 @@ raddle_library(RaddleNormalize
   LiftMasks.cpp
   MergeIndices.cpp
   OrderProducts.cpp
+  ReduceByDigits.cpp
   Simplify.cpp
   SplitIndices.cpp
   SumBytesExactly.cpp

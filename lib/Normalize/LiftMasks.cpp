@@ -24,46 +24,6 @@ namespace raddle::fuse {
 #define GEN_PASS_DEF_LIFTMASKS
 #include "raddle/Normalize/Passes.h.inc"
 
-static bool isZero(Value value) {
-  return matchPattern(value, m_AnyZeroFloat()) || matchPattern(value, m_Zero());
-}
-
-/// If one branch of `select` is the identity, adds to `mask` the condition of
-/// the other, and returns that.
-static Value liftSelect(ScalarBuilder &b, arith::SelectOp select, Mask &mask,
-                        function_ref<bool(Value)> isIdentity) {
-  if (isIdentity(select.getFalseValue())) {
-    mask.add(select.getCondition());
-    return select.getTrueValue();
-  }
-  if (!isIdentity(select.getTrueValue()))
-    return {};
-  mask.add(b.negate(select.getCondition()));
-  return select.getFalseValue();
-}
-
-static Value liftFromSum(ScalarBuilder &b, Value term, Mask &mask,
-                         DenseMap<Value, Value> &done) {
-  if (Value known = done.lookup(term))
-    return known;
-  Operation *op = term.getDefiningOp();
-  Value result = term;
-  if (matchPattern(term, m_AnyZeroFloat())) {
-    // It may be all that folding has left of a select.
-    mask.add(b.boolean(false));
-  } else if (auto select = dyn_cast_if_present<arith::SelectOp>(op)) {
-    if (Value kept = liftSelect(b, select, mask, isZero))
-      result = liftFromSum(b, kept, mask, done);
-  } else if (size_t factors = getFactors(op).size()) {
-    SmallVector<Value> operands = op->getOperands();
-    for (Value &operand : MutableArrayRef(operands).take_front(factors))
-      operand = liftFromSum(b, operand, mask, done);
-    if (!llvm::equal(operands, op->getOperands()))
-      result = b.remake(op, operands);
-  }
-  return done[term] = result;
-}
-
 static Value liftFromExtreme(ScalarBuilder &b, Value term, alg::ReduceKind kind,
                              Mask &mask) {
   Operation *op = term.getDefiningOp();
@@ -77,8 +37,7 @@ static Value liftFromExtreme(ScalarBuilder &b, Value term, alg::ReduceKind kind,
   if (!select)
     return term;
   Value identity = getIdentity(b, kind, term.getType());
-  Value kept =
-      liftSelect(b, select, mask, [&](Value x) { return x == identity; });
+  Value kept = mask.liftFrom(b, select, [&](Value x) { return x == identity; });
   return kept ? liftFromExtreme(b, kept, kind, mask) : term;
 }
 
@@ -158,8 +117,7 @@ static Value rewrite(alg::ReduceOp op, alg::FreeIndices &free) {
   ScalarBuilder b(op);
   bool isSum = op.getKind() == alg::ReduceKind::Sum;
   Mask mask(op.getMask());
-  DenseMap<Value, Value> done;
-  Value term = isSum ? liftFromSum(b, op.getValue(), mask, done)
+  Value term = isSum ? mask.liftFromFactors(b, op.getValue())
                      : liftFromExtreme(b, op.getValue(), op.getKind(), mask);
   if (mask.contains(b.boolean(false)))
     return getIdentity(b, op.getKind(), op.getType());

@@ -15,6 +15,7 @@
 #include "Formula/Stages.h"
 #include "Formula/SumOfProducts.h"
 #include "raddle/Normalize/Passes.h"
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 using enum raddle::alg::SizeOperator;
@@ -42,7 +43,9 @@ static bool canMerge(alg::ReduceOp inner, Value outer, alg::FreeIndices &free) {
 }
 
 /// Sums `term` over one index in place of `indices`, the outermost first.
+/// Those in `counts` end there.
 static alg::ReduceOp merge(alg::ReduceOp inner, SmallVector<Value> indices,
+                           const llvm::SmallDenseMap<Value, Value> &counts,
                            const Setting &setting, ScalarBuilder &b) {
   alg::FreeIndices free;
   auto number = [&](int64_t value) { return b.getI64IntegerAttr(value); };
@@ -56,19 +59,30 @@ static alg::ReduceOp merge(alg::ReduceOp inner, SmallVector<Value> indices,
     longest = *llvm::max_element(llvm::reverse(indices), [&](Value x, Value y) {
       return setting.getSize(x) < setting.getSize(y);
     });
+  if (counts.contains(longest))
+    return {};
   llvm::erase(indices, longest);
 
   auto fixed = dyn_cast<IntegerAttr>(getCount(longest));
+  Type operand = SumOfProducts(inner, free).operandType;
+  int64_t shortest = isa_and_present<Float16Type, BFloat16Type>(operand) &&
+                             fixed && fixed.getInt() == kShortestProduct
+                         ? kShortestProduct
+                         : kShortestRun;
   int64_t run =
       setting.getSize(longest) < kDenseSize ? 1
       : !fixed                              ? kUsualRun
-               : std::gcd(llvm::divideCeilSigned(fixed.getInt(), kShortestRun) *
-                              kShortestRun,
+               : std::gcd(llvm::divideCeilSigned(fixed.getInt(), shortest) *
+                              shortest,
                           kLongestTile);
   Attribute size = makeSize(
       FloorDiv, makeSize(Add, getCount(longest), number(run - 1)), number(run));
-  for (Value index : indices)
+  Value end = b.make<alg::SizeOp>(makeSize(Multiply, size, number(run)));
+  for (Value index : indices) {
     size = makeSize(Multiply, size, getCount(index));
+    end = b.make<arith::MulIOp>(
+        end, counts.lookup_or(index, b.make<alg::SizeOp>(getCount(index))));
+  }
   auto top = OpBuilder::atBlockBegin(inner->getBlock());
   auto merged = alg::IndexOp::create(top, longest.getLoc(), name,
                                      makeSize(Multiply, size, number(run)));
@@ -85,25 +99,41 @@ static alg::ReduceOp merge(alg::ReduceOp inner, SmallVector<Value> indices,
   Value member = takeDigit(b.integer(run));
   llvm::SmallDenseMap<Value, Value> digits;
   for (Value index : llvm::reverse(indices))
-    digits[index] =
-        takeDigit(b.make<arith::MaxSIOp>(getSize(b, index), b.integer(1)));
+    digits[index] = takeDigit(b.make<arith::MaxSIOp>(
+        counts.lookup_or(index, getSize(b, index)), b.integer(1)));
   Value position = digits[longest] = b.make<arith::AddIOp>(
       b.make<arith::MulIOp>(rest, b.integer(run)), member);
 
   bool isPadded = run > 1 && !(fixed && fixed.getInt() % run == 0);
-  Value mask = isPadded && !vanishesOutOfRange(inner.getValue(), longest)
-                   ? b.less(position, getSize(b, longest))
-                   : Value();
+  Mask mask(counts.empty() ? Value() : b.less(merged, end));
+  if (isPadded && !vanishesOutOfRange(inner.getValue(), longest))
+    mask.add(b.less(position, getSize(b, longest)));
   auto sum = alg::ReduceOp::create(
       b, alg::ReduceKind::Sum, substitute(b, free, inner.getValue(), digits),
-      merged.getResult(), mask);
+      merged.getResult(), mask.build(b));
   sum.setOperandTypeAttr(inner.getOperandTypeAttr());
   return sum;
 }
 
+/// Where a mask of the form `index < end` ends the sum; otherwise null. Every
+/// factor will depend on the indices of `end`, so no tile may want to span one.
+static Value findEnd(alg::ReduceOp op, alg::FreeIndices &free) {
+  auto bound = op.getMask().getDefiningOp<arith::CmpIOp>();
+  Value index = op.getIndices().front();
+  if (!bound || bound.getPredicate() != arith::CmpIPredicate::slt ||
+      bound.getLhs() != index)
+    return {};
+  Value end = bound.getRhs();
+  if (!isShort(index) || !llvm::all_of(free.get(end), isShort))
+    return {};
+  ScalarBuilder b(bound);
+  return b.make<arith::MinSIOp>(b.make<arith::MaxSIOp>(end, b.integer(0)),
+                                getSize(b, index));
+}
+
 static void mergeIndices(func::FuncOp func, const Setting &setting) {
   auto isPlainSum = [](alg::ReduceOp op) {
-    return op && op.getKind() == alg::ReduceKind::Sum && !op.getMask();
+    return op && op.getKind() == alg::ReduceKind::Sum;
   };
   SmallVector<alg::ReduceOp> reductions = collect<alg::ReduceOp>(func);
   DenseSet<Operation *> absorbed;
@@ -126,10 +156,20 @@ static void mergeIndices(func::FuncOp func, const Setting &setting) {
           return canMerge(nest.back(), index, free);
         }))
       continue;
+    llvm::SmallDenseMap<Value, Value> counts;
+    auto hasEnd = [&](alg::ReduceOp op) {
+      Value end = isSumOfFloats(op) ? findEnd(op, free) : nullptr;
+      counts[op.getIndices().front()] = end;
+      return end && llvm::set_is_subset(free.get(end), free.get(outer));
+    };
+    if (llvm::any_of(nest, [&](alg::ReduceOp op) {
+          return op.getMask() && !hasEnd(op);
+        }))
+      continue;
     ScalarBuilder b(outer);
     b.setLoc(nest.back().getLoc());
-    if (alg::ReduceOp sum = merge(nest.back(), indices, setting, b);
-        hasRowsAndColumns(sum, free)) {
+    if (alg::ReduceOp sum = merge(nest.back(), indices, counts, setting, b);
+        sum && hasRowsAndColumns(sum, free)) {
       outer.replaceAllUsesWith(sum.getResult());
       absorbed.insert_range(nest);
     }

@@ -7,8 +7,8 @@
 // A sum over several indices of three or more factors becomes nested sums of
 // two, in the order that takes the fewest operations at the typical sizes. Each
 // inner sum is then a factor, and may be rounded as any other. It could
-// overflow where the written terms do not, so the sum must have no written
-// order, or factors whose types rule that out.
+// leave the range of f32 where the written terms do not. Unless the sum has no
+// written order, or its types rule that out, it becomes an `alg.reordered`.
 //
 //===----------------------------------------------------------------------===//
 
@@ -31,9 +31,52 @@ static constexpr double kWorthwhile = 0.25;
 /// Any sum of products of so many f16 or fp8 values lies in the range of f32.
 static constexpr size_t kMostShortFactors = 4;
 
+/// A product of at most this size leaves room in f32 for a sum of many.
+static constexpr float kSafeSize = 0x1p96F;
+
 static bool isShortFloat(Value value) {
   auto widen = value.getDefiningOp<arith::ExtFOp>();
   return widen && hasShortRange(widen.getIn().getType());
+}
+
+static bool isFreeSum(alg::ReduceOp sum) {
+  return isSumOfFloats(sum) && !sum.getMask() &&
+         !hasMaskedFactor(sum.getValue());
+}
+
+/// `term` with the terms of its factors that are sums in any order, whose
+/// indices go into `indices`. `taken` are those that would be captured.
+static Value joinSums(ScalarBuilder &b, Value term, alg::IndexSet &taken,
+                      SmallVector<Value> &indices) {
+  if (auto product = term.getDefiningOp<arith::MulFOp>();
+      product && taken.size() <= 2 * kMostFactors && term.hasOneUse()) {
+    Value left = joinSums(b, product.getLhs(), taken, indices);
+    return b.mul(left, joinSums(b, product.getRhs(), taken, indices));
+  }
+  auto inner = term.getDefiningOp<alg::ReduceOp>();
+  if (!isFreeSum(inner) || !inner->hasAttr(alg::kAnyOrderAttr) ||
+      llvm::any_of(inner.getIndices(),
+                   [&](Value x) { return taken.contains(x); }))
+    return term;
+  taken.insert_range(inner.getIndices());
+  llvm::append_range(indices, inner.getIndices());
+  return inner.getValue();
+}
+
+/// A gradient nests its sums as the chain rule meets them, which is no better
+/// an order than any other.
+static void joinSums(func::FuncOp func) {
+  for (alg::ReduceOp sum : collect<alg::ReduceOp>(func)) {
+    if (!isFreeSum(sum) || !sum->hasAttr(alg::kAnyOrderAttr))
+      continue;
+    ScalarBuilder b(sum);
+    SmallVector<Value> indices = sum.getIndices();
+    alg::IndexSet taken = alg::FreeIndices().get(sum.getValue());
+    taken.insert_range(indices);
+    Value term = joinSums(b, sum.getValue(), taken, indices);
+    sum.getValueMutable().set(term);
+    sum.getIndicesMutable().assign(indices);
+  }
 }
 
 namespace {
@@ -46,8 +89,7 @@ public:
 
   /// Null if the sum is best left as it is.
   Value run() {
-    if (indices.size() > 64 || !findFactors() ||
-        !(sum->hasAttr(alg::kAnyOrderAttr) || staysInRange()))
+    if (indices.size() > 64 || !findFactors())
       return {};
     unsigned all = (1U << factors.size()) - 1;
     best.resize(all + 1);
@@ -61,7 +103,9 @@ public:
     auto rest = llvm::filter_to_vector(sum.getIndices(), [&](Value index) {
       return free.dependsOn(term, index) || !indices.contains(index);
     });
-    return addUp(term, rest);
+    Value fast = addUp(term, rest);
+    return sum->hasAttr(alg::kAnyOrderAttr) || staysInRange() ? fast
+                                                              : keepOrder(fast);
   }
 
 private:
@@ -88,17 +132,41 @@ private:
 
   double count(uint64_t bits) const { return setting.count(getIndices(bits)); }
 
+  /// Adds the factors of `term` to `leaves`, and returns their order.
+  Attribute takeApart(Value term, size_t depth = 0) {
+    auto product = term.getDefiningOp<arith::MulFOp>();
+    if (!product || leaves.size() + depth > 4 * kMostFactors) {
+      leaves.push_back(term);
+      return b.getI64IntegerAttr(std::ssize(leaves) - 1);
+    }
+    Attribute left = takeApart(product.getLhs(), depth + 1);
+    return b.getArrayAttr({left, takeApart(product.getRhs(), depth + 1)});
+  }
+
+  /// `fast`, with bounds on what any order can multiply.
+  Value keepOrder(Value fast) {
+    Value size, gain;
+    for (Value leaf : leaves) {
+      // One that is not finite makes no order finite.
+      Value own = b.abs(leaf);
+      own = b.select(b.less(own, b.real(kInfinity)), own, b.real(0));
+      if (SmallVector<Value> over = getIndices(getBits(leaf) & ~outer);
+          !over.empty())
+        own = b.make<alg::ReduceOp>(alg::ReduceKind::Max, own, over, Value());
+      size = b.mul(size, b.atLeast(own, 1));
+      // A row of zeros has nothing to lose by underflow.
+      gain =
+          b.mul(gain, b.select(b.less(b.real(0), own), b.atLeast(own, 1), own));
+    }
+    return alg::ReorderedOp::create(b, fast, gain,
+                                    b.less(b.real(kSafeSize), size), leaves,
+                                    sum.getIndices(), cast<ArrayAttr>(order));
+  }
+
   /// A factor joins another that has all of its indices.
   bool findFactors() {
-    SmallVector<Value> written = {sum.getValue()};
-    for (size_t next = 0;
-         next < written.size() && written.size() <= 4 * kMostFactors;)
-      if (auto product = written[next].getDefiningOp<arith::MulFOp>()) {
-        written[next] = product.getLhs();
-        written.insert(written.begin() + next + 1, product.getRhs());
-      } else {
-        ++next;
-      }
+    order = takeApart(sum.getValue());
+    SmallVector<Value> written = leaves;
     llvm::stable_sort(written, [&](Value x, Value y) {
       return llvm::popcount(getBits(x)) > llvm::popcount(getBits(y));
     });
@@ -202,6 +270,9 @@ private:
   alg::IndexSet indices;
   /// Those that the sum's result has.
   uint64_t outer;
+  /// The factors as written, and how they are multiplied.
+  SmallVector<Value> leaves;
+  Attribute order;
   SmallVector<Factor> factors;
   /// The product of the factors that no summed index enters, or null.
   Value scale;
@@ -219,11 +290,11 @@ struct OrderProducts : impl::OrderProductsBase<OrderProducts> {
     for (auto func : getOperation().getOps<func::FuncOp>()) {
       if (!needsFusion(func))
         continue;
+      joinSums(func);
       alg::FreeIndices free;
       for (alg::ReduceOp sum : collect<alg::ReduceOp>(func)) {
         // A mask removes whole terms, which nested sums no longer have.
-        if (isSumOfFloats(sum) && sum.getIndices().size() > 1 &&
-            !sum.getMask() && !hasMaskedFactor(sum.getValue()))
+        if (isFreeSum(sum) && sum.getIndices().size() > 1)
           if (Value nested = ProductTree(sum, free, *setting).run())
             sum.replaceAllUsesWith(nested);
         // It would keep equal sums apart.

@@ -110,7 +110,7 @@ struct Simplify : impl::SimplifyBase<Simplify> {
       return;
     dropTieRules(func);
     cleanUp(func);
-    foldByRanges(func);
+    simplifyIntegers(func);
     foldRangeChecks(func);
     foldReciprocalRoots(func);
     cleanUp(func);

@@ -9,8 +9,10 @@
 // - In a sum whose scales are read at k // G, each group is a product.
 // - In a sum of products of integers up to 256 that no byte holds, each group
 //   of 256 is exact in f32.
-// - If one factor is read at h and the other at h // G, a group's members are
-//   rows. The result is computed over both indices, and copied from there.
+// - An axis of a result is split if that gives it more matrix products, as when
+//   one factor is read at h and the other at h // G; or if a reduction needs
+//   only one of the digits, or reads along the last. The result is computed
+//   over the digits, and `alg-place-results` puts each element in its place.
 //
 // Numerics change only in that the sums become matrix products.
 //
@@ -21,6 +23,8 @@
 #include "Formula/Stages.h"
 #include "Formula/SumOfProducts.h"
 #include "raddle/Normalize/Passes.h"
+
+#include <map>
 
 using namespace mlir;
 
@@ -92,31 +96,56 @@ static Value splitSum(alg::ReduceOp op) {
   return {};
 }
 
-static void splitAxis(ArrayRef<alg::TensorOp> results, const Digits &digits,
-                      int64_t stage) {
+/// Whether a reduction in `split` has one digit and not the other, or takes the
+/// member for a coordinate of its own.
+static bool separates(Value split, const Digits &digits,
+                      alg::FreeIndices &free) {
+  auto hasOnly = [&](Value value, Value digit, Value other) {
+    return free.dependsOn(value, digit) && !free.dependsOn(value, other);
+  };
+  auto readsAlongMember = [&](Value value) {
+    auto read = value.getDefiningOp<alg::ReadOp>();
+    return read && llvm::any_of(read.getSubscripts(), [&](Value subscript) {
+             return hasOnly(subscript, digits.member, digits.group);
+           });
+  };
+  return llvm::any_of(findInputs(split), [&](Value input) {
+    return input.getDefiningOp<alg::ReduceOp>() &&
+           (hasOnly(input, digits.group, digits.member) ||
+            llvm::any_of(findInputs(input), readsAlongMember));
+  });
+}
+
+/// `known` has the digits that other results took, to share their reductions.
+static void splitAxes(alg::TensorOp result, int64_t stage,
+                      std::map<std::pair<void *, int64_t>, Digits> &known) {
   alg::FreeIndices free;
-  for (alg::TensorOp result : results) {
-    if (!free.dependsOn(result.getValue(), digits.index))
-      continue;
-    ScalarBuilder b(result);
-    Value split = digits.apply(b, free, result.getValue());
-    SmallVector<Value> axes, subscripts;
-    for (Value axis : result.getAxes()) {
-      if (axis != digits.index) {
-        axes.push_back(axis);
-        subscripts.push_back(axis);
-        continue;
+  ScalarBuilder b(result);
+  Value value = result.getValue();
+  SmallVector<Digits> chosen;
+  for (Value axis : llvm::reverse(result.getAxes()))
+    for (int64_t members : findDivisors(value, axis)) {
+      if (result.getAxes().size() + chosen.size() == kMostAxes)
+        break;
+      const Digits &digits =
+          known.try_emplace({axis.getAsOpaquePointer(), members}, axis, members)
+              .first->second;
+      Value split = digits.apply(b, free, value);
+      if (free.dependsOn(split, digits.member) &&
+          (countMatrixProducts(split, free) >
+               countMatrixProducts(value, free) ||
+           separates(split, digits, free))) {
+        value = split;
+        chosen.push_back(digits);
+        break;
       }
-      Value which = digits.getQuotient(b);
-      axes.append({digits.group, digits.member});
-      subscripts.append(
-          {which, b.make<arith::SubIOp>(axis, digits.getFirst(b, which))});
     }
-    if (!canStore(axes) || countMatrixProducts(split, free) <=
-                               countMatrixProducts(result.getValue(), free))
-      continue;
-    result.getValueMutable().set(b.make<alg::ReadOp>(
-        split.getType(), store(b, split, axes, stage), subscripts));
+  if (alg::ReadOp read =
+          chosen.empty()
+              ? nullptr
+              : readByDigits(b, free, value, result.getAxes(), chosen)) {
+    setStageNumber(read.getTensor().getDefiningOp<alg::TensorOp>(), stage);
+    result.getValueMutable().set(read);
   }
 }
 
@@ -133,12 +162,11 @@ struct SplitIndices : impl::SplitIndicesBase<SplitIndices> {
         op.replaceAllUsesWith(total);
     cleanUp(func);
 
-    SmallVector<alg::TensorOp> results = collect<alg::TensorOp>(func);
-    auto values = llvm::map_to_vector(
-        results, [](alg::TensorOp result) { return result.getValue(); });
-    for (alg::IndexOp index : collect<alg::IndexOp>(func))
-      for (int64_t members : findDivisors(values, index, kLongestTile))
-        splitAxis(results, Digits(index, members), getNewStageNumber(func));
+    std::map<std::pair<void *, int64_t>, Digits> known;
+    int64_t stage = getNewStageNumber(func);
+    for (alg::TensorOp result : collect<alg::TensorOp>(func))
+      if (!result->hasAttr(alg::kStageAttr))
+        splitAxes(result, stage, known);
     cleanUp(func);
   }
 };

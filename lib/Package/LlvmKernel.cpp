@@ -49,11 +49,12 @@ constexpr std::pair<StringLiteral, StringLiteral> backEndFlags[] = {
     {"amdgpu-codegenprepare-break-large-phis", "false"},
 };
 
-/// Leaves out the sinking pass of the AMDGPU back end, which has no flag.
-struct CodeGenWithoutSinking : llvm::legacy::PassManager {
+/// Leaves out the passes that have no flag: sinking, and straight-line strength
+/// reduction, which takes minutes on a long block of gathers.
+struct LeanCodeGen : llvm::legacy::PassManager {
   void add(llvm::Pass *pass) override {
     const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
-    if (info && info->getPassArgument() == "sink")
+    if (info && llvm::is_contained({"sink", "slsr"}, info->getPassArgument()))
       delete pass;
     else
       llvm::legacy::PassManager::add(pass);
@@ -215,7 +216,7 @@ llvm::Expected<Assembly> generateCode(LlvmKernel &kernel) {
   SmallString<0> text;
   if (llvm::Error error = runSafely(kernel, [&] {
         llvm::raw_svector_ostream stream(text);
-        CodeGenWithoutSinking codeGen;
+        LeanCodeGen codeGen;
         if (kernel.machine->addPassesToEmitFile(
                 codeGen, stream, nullptr, llvm::CodeGenFileType::AssemblyFile))
           diagnostics.errors.emplace_back("it cannot write assembly");

@@ -25,8 +25,10 @@ namespace raddle::fuse {
 #define GEN_PASS_DEF_ASSIGNINDICES
 #include "raddle/Partition/Passes.h.inc"
 
-namespace {
+/// Of the indices of a written form, which shares no loop.
+static constexpr unsigned kWrittenDepth = 1 << 16;
 
+namespace {
 class Renamer {
 public:
   Renamer(const Stage &stage, alg::FreeIndices &free)
@@ -150,6 +152,9 @@ private:
       inner[reduce.getIndices().front()] = nameBound(reduce, outer);
       ++reductions;
     }
+    if (auto reordered = dyn_cast<alg::ReorderedOp>(op))
+      for (Value index : reordered.getIndices())
+        inner[index] = makeIndex(index, kWrittenDepth);
     return renamed = b.remake(
                op, llvm::map_to_vector(op->getOperands(), [&](Value x) {
                  return rename(x, inner);

@@ -14,6 +14,7 @@ raddle_library(RaddlePartition
   Graph.cpp
   InlinePlans.cpp
   OutlineStages.cpp
+  PlaceResults.cpp
   PlainProgram.cpp
   Program.cpp
   RegionSearch.cpp
@@ -21,5 +22,7 @@ raddle_library(RaddlePartition
   ScatterSums.cpp
   ShareSweep.cpp
   StoreFactors.cpp
+  StorePartials.cpp
+  UnfoldWindows.cpp
   WidenTotals.cpp
   LINK RaddleFuse RaddleTile)

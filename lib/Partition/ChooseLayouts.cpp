@@ -11,10 +11,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Formula/Affine.h"
 #include "Formula/Stages.h"
 #include "Formula/SumOfProducts.h"
 #include "PlainProgram.h"
-#include "mlir/IR/Matchers.h"
 #include "raddle/Target/Types.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -29,60 +29,24 @@ static constexpr int64_t kAlignmentBits = 128, kAlignedElements = 8;
 static constexpr int64_t kFullRow = 64;
 
 namespace {
-/// A sum of indices with constant factors.
-struct Affine {
-  /// Nothing if `subscript` is no such sum.
-  static std::optional<Affine> match(Value subscript) {
-    Affine sum;
-    return sum.add(subscript, 1, 0) ? std::optional(sum) : std::nullopt;
-  }
+bool isIndex(Value value) { return value.getDefiningOp<alg::IndexOp>(); }
 
-  /// The index along which the subscript rises in aligned runs, or null.
-  Value getRun() const {
-    Value run;
-    for (auto [index, factor] : terms)
-      if (factor % kAlignedElements != 0 &&
-          (factor != 1 || std::exchange(run, index)))
-        return {};
-    return constant % kAlignedElements == 0 ? run : Value();
-  }
-
-  SmallVector<std::pair<Value, int64_t>, 2> terms;
-  int64_t constant = 0;
-
-private:
-  bool add(Value value, int64_t factor, unsigned depth) {
-    constexpr unsigned deepest = 6;
-    Operation *op = value.getDefiningOp();
-    auto getSmall = [](Value x) -> std::optional<int64_t> {
-      APInt number;
-      if (matchPattern(x, m_ConstantInt(&number)) && number.isSignedIntN(32))
-        return number.getSExtValue();
-      return std::nullopt;
-    };
-    if (!op || depth > deepest || !llvm::isInt<32>(factor))
-      return false;
-    if (std::optional<int64_t> number = getSmall(value))
-      constant =
-          (constant + factor * *number % kAlignedElements) % kAlignedElements;
-    else if (isa<alg::IndexOp>(op))
-      terms.emplace_back(value, factor);
-    else if (isa<arith::AddIOp, arith::SubIOp>(op))
-      return add(op->getOperand(0), factor, depth + 1) &&
-             add(op->getOperand(1), isa<arith::SubIOp>(op) ? -factor : factor,
-                 depth + 1);
-    else if (isa<arith::MulIOp>(op) && getSmall(op->getOperand(1)))
-      return add(op->getOperand(0), factor * *getSmall(op->getOperand(1)),
-                 depth + 1);
-    else
-      return false;
-    return true;
-  }
-};
-
+/// The index along which a subscript rises in aligned runs, or null.
 Value getRun(Value subscript) {
-  std::optional<Affine> sum = Affine::match(subscript);
-  return sum ? sum->getRun() : Value();
+  Affine sum(subscript);
+  Value run;
+  for (auto [atom, factor] : sum.terms)
+    if (factor % kAlignedElements != 0 &&
+        (factor != 1 || !isIndex(atom) || std::exchange(run, atom)))
+      return {};
+  return sum.constant % kAlignedElements == 0 ? run : Value();
+}
+
+/// Whether data decides where a subscript points.
+bool isGathered(Value subscript) {
+  return llvm::any_of(findInputs(subscript), [](Value input) {
+    return isa_and_present<alg::ReadOp, alg::ReduceOp>(input.getDefiningOp());
+  });
 }
 
 class LayoutChooser {
@@ -147,25 +111,36 @@ private:
     auto isSummed = [&](Value index) {
       return llvm::is_contained(reduce.getIndices(), index);
     };
+    // No tile of a product spans an index that all of its factors have.
+    auto isBatch = [&](Value index) {
+      return isProduct && !isSummed(index) &&
+             llvm::all_of(findReads(reduce.getValue()), [&](Value read) {
+               return free.dependsOn(read, index);
+             });
+    };
     for (alg::ReadOp read : findReads(reduce.getValue())) {
       ValueRange subscripts = read.getSubscripts();
-      std::optional<Affine> own = subscripts.size() < 2
-                                      ? std::nullopt
-                                      : Affine::match(subscripts.back());
-      if (!own || llvm::none_of(free.get(read), isSummed))
+      if (subscripts.size() < 2 || isGathered(subscripts.back()) ||
+          llvm::none_of(free.get(read), isSummed))
+        continue;
+      Affine own(subscripts.back());
+      Value run = getRun(subscripts.back());
+      // Digits of one index, as of a packed weight, are no window.
+      if (llvm::all_of(own.terms,
+                       [](auto term) { return !isIndex(term.first); }) ||
+          (free.get(subscripts.back()).size() < 2 && own.terms.size() > 1))
         continue;
       auto getLength = [&](Value subscript) {
-        Value run = getRun(subscript);
-        return run ? setting.getSize(run) : 0;
+        Value along = getRun(subscript);
+        return along && !isBatch(along) ? setting.getSize(along) : 0;
       };
       double length = getLength(subscripts.back());
       bool suits =
           isProduct
-              ? length >= (isSummed(own->getRun()) ? kShortestProduct
-                                                   : kFullRow) ||
+              ? length >= (isSummed(run) ? kShortestProduct : kFullRow) ||
                     length == kFullRow / 2.0
-              : own->getRun() || own->terms.size() < 2 ||
-                    llvm::none_of(llvm::make_first_range(own->terms), isSummed);
+              : run || own.terms.size() < 2 ||
+                    llvm::none_of(llvm::make_first_range(own.terms), isSummed);
       size_t best = subscripts.size() - 1;
       std::pair<bool, bool> bestMerit;
       for (auto [axis, subscript] : llvm::enumerate(subscripts)) {

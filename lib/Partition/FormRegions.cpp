@@ -138,7 +138,11 @@ private:
     if (!plain)
       return;
     storeFactors(*plain);
+    // The copies below add padding, which is no part of the bound.
+    double products = boundProducts(*plain, setting);
+    unfoldWindows(*plain, setting);
     chooseLayouts(*plain, setting);
+    storePartials(*plain, setting);
     Program program(*plain, setting);
     RegionTrials trials(program, pipelines.front(), setting);
     RegionSearch search(program, trials, setting);
@@ -168,6 +172,7 @@ private:
     Bound bound = {.memory = boundMemory(*plain, setting)};
     for (RegionTrial *trial : chosen)
       bound.products += trial->bound.products;
+    bound.products = std::min(bound.products, products);
     // Only the whole knows what a mask spares the products before it.
     if (RegionTrial *whole = mayBeWhole ? &trials.get(all) : nullptr;
         whole && !whole->stages.empty())

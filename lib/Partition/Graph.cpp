@@ -79,7 +79,10 @@ void Graph::add(Value value, const Forms &forms) {
   if (!op)
     return;
   node.reduces = isa<alg::ReduceOp>(op);
-  for (Value operand : op->getOperands())
+  // The written form of a sum is seldom computed.
+  for (Value operand : isa<alg::ReorderedOp>(op)
+                           ? op->getOperands().take_front(3)
+                           : op->getOperands())
     if (!isa<TensorType>(operand.getType()))
       node.reduces |= node.inputs.emplace_back(&get(operand))->reduces;
 }

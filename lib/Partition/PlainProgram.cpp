@@ -70,10 +70,12 @@ alg::TensorOp fuse::addTensor(ScalarBuilder &b, Value value,
   return tensor;
 }
 
-alg::TensorOp fuse::addCopy(ScalarBuilder &b, Value tensor, ValueRange axes) {
+alg::TensorOp fuse::addCopy(ScalarBuilder &b, Value tensor, ValueRange axes,
+                            ValueRange subscripts) {
   alg::TensorOp copy = makeTensor(
       b,
-      alg::ReadOp::create(b, alg::getReadType(tensor.getType()), tensor, axes),
+      alg::ReadOp::create(b, alg::getReadType(tensor.getType()), tensor,
+                          subscripts.empty() ? axes : subscripts),
       axes);
   copy.getResult().setType(copy.getType().clone(getElementTypeOrSelf(tensor)));
   if (Operation *original = tensor.getDefiningOp())
@@ -356,7 +358,7 @@ OwningOpRef<func::FuncOp> fuse::makePlainProgram(func::FuncOp func) {
   if (failed(inlineReads(*source, isView)))
     return {};
   eraseDeadOps(*source);
-  foldByRanges(*source);
+  simplifyIntegers(*source);
   eraseDeadOps(*source);
   // A quotient and what rounds it may end up in different regions.
   markExactOps(*source);

@@ -25,19 +25,28 @@ mlir::OwningOpRef<mlir::func::FuncOp> makePlainProgram(mlir::func::FuncOp func);
 /// in the type that the product would round it to.
 void storeFactors(mlir::func::FuncOp plain);
 
+/// Gives the factors of a product over only short indices copies in which
+/// several of those are one.
+void unfoldWindows(mlir::func::FuncOp plain, const Setting &setting);
+
 /// Orders the axes of each computed tensor to suit the reductions that read it.
 /// A tensor that cannot suit them all, as an argument may not, gets a
 /// transposed or padded copy.
 void chooseLayouts(mlir::func::FuncOp plain, const Setting &setting);
+
+/// Gives a reduction over several indices that has few results a tensor of
+/// partial ones.
+void storePartials(mlir::func::FuncOp plain, const Setting &setting);
 
 /// A tensor of `value` in a plain program. Its `axes` are put in the order that
 /// the value's reads have them, unless they `areOrdered`.
 alg::TensorOp addTensor(ScalarBuilder &b, mlir::Value value,
                         llvm::SmallVector<mlir::Value> axes, bool areOrdered);
 
-/// A tensor of the elements of another at `axes`.
+/// A tensor over `axes` of the elements of another: at `subscripts`, or else at
+/// the axes themselves.
 alg::TensorOp addCopy(ScalarBuilder &b, mlir::Value tensor,
-                      mlir::ValueRange axes);
+                      mlir::ValueRange axes, mlir::ValueRange subscripts = {});
 
 /// The reduction that a tensor of a plain program holds, or null.
 alg::ReduceOp findReduction(alg::TensorOp tensor);

@@ -6,6 +6,7 @@
 
 #include "Program.h"
 
+#include "Formula/Affine.h"
 #include "Formula/Stages.h"
 #include "PlainProgram.h"
 #include "mlir/IR/IRMapping.h"
@@ -27,6 +28,17 @@ RankedTensorType Program::Tensor::getStoredType() const {
   return storage ? type.clone(storage.getValue()) : type;
 }
 
+/// Whether it is a renaming once some indices are split into digits.
+static bool readsGroups(alg::ReadOp read) {
+  return read.getTensor().getDefiningOp() &&
+         llvm::all_of(read.getSubscripts(), [](Value subscript) {
+           if (auto quotient = subscript.getDefiningOp<arith::FloorDivSIOp>();
+               quotient && getSmallConstant(quotient.getRhs()))
+             subscript = quotient.getLhs();
+           return subscript.getDefiningOp<alg::IndexOp>();
+         });
+}
+
 Program::Program(func::FuncOp plain, const Setting &setting) : plain(plain) {
   alg::FreeIndices free;
   for (auto op : plain.getOps<alg::TensorOp>()) {
@@ -44,7 +56,8 @@ Program::Program(func::FuncOp plain, const Setting &setting) : plain(plain) {
       if (auto reduce = dyn_cast<alg::ReduceOp>(own))
         tensor.reduction = reduce;
       if (auto read = dyn_cast<alg::ReadOp>(own))
-        tensor.reads.push_back({read.getTensor(), isRenaming(read),
+        tensor.reads.push_back({read.getTensor(),
+                                isRenaming(read) || readsGroups(read),
                                 setting.count(free.get(read).getArrayRef())});
     }
     tensor.terms =

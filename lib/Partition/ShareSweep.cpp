@@ -71,8 +71,7 @@ public:
         substitute(b, free, ours.getExactOperand(Right), toHost),
         toHost.at(guest.getIndex()));
     Digits runs(host.getIndex(), alg::kAddedRun);
-    Value place =
-        b.make<arith::AddIOp>(runs.getFirst(b, runs.group), runs.member);
+    Value place = runs.getPosition(b);
     Value isHere = b.makeUnfolded<arith::CmpIOp>(arith::CmpIPredicate::eq,
                                                  runs.index, place);
     Value placed = b.make<alg::ReduceOp>(
@@ -200,7 +199,8 @@ private:
     fromHost[runs.group] =
         b.make<arith::FloorDivSIOp>(position, b.integer(alg::kAddedRun));
     fromHost[runs.member] = b.make<arith::SubIOp>(
-        position, runs.getFirst(b, fromHost.at(runs.group)));
+        position, b.make<arith::MulIOp>(fromHost.at(runs.group),
+                                        b.integer(runs.members)));
     Value value =
         b.make<alg::ReadOp>(b.getF32Type(), total,
                             llvm::map_to_vector(total.getAxes(), [&](Value x) {

@@ -39,5 +39,5 @@ raddle_library(RaddleTile
   Transforms/SinkOperations.cpp
   Transforms/Transforms.cpp
   Transforms/UseTensorMemory.cpp
-  LINK RaddleAlgDialect RaddleCost RaddleMachine RaddleSupport RaddleTileDialect)
+  LINK RaddleCost RaddleFormula RaddleMachine RaddleSupport RaddleTileDialect)
 target_include_directories(RaddleTile PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -7,6 +7,8 @@ may be twice that of a plain implementation with the same storage types, plus on
 import ml_dtypes
 import numpy as np
 
+from raddle import bf16
+
 
 def normal(rng, dtype, *shape, mean=0.25):
     """Random data whose mean is not 0, so that a lost or repeated term shows."""
@@ -45,6 +47,12 @@ def assert_accurate(result, reference, plain):
     ):
         limit = 2 * base + rounding
         assert error <= limit < np.inf, f"the {what}'s error is {error:.3g}; {limit:.3g} is allowed"
+
+
+def assert_close(result, expected, dtype):
+    """Within some tens of roundings of `dtype`, in the norm."""
+    allowed = 2**-5 if dtype == bf16 else 2**-17
+    assert errors(result, expected)[0] <= allowed
 
 
 def _truncated(x):

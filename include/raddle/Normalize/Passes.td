@@ -13,6 +13,10 @@ def OrderProducts : CostedPass<"alg-order-products"> {
   let summary = "Multiply the factors of a sum two at a time, in the cheapest order";
 }
 
+def ReduceByDigits : FormulaPass<"alg-reduce-by-digits"> {
+  let summary = "Leave out the work that quotients and remainders of indices repeat or remove";
+}
+
 def InlineTensors : FormulaPass<"alg-inline-tensors"> {
   let summary = "Check a formula, and replace reads of its own tensors";
 }

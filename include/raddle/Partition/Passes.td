@@ -47,6 +47,10 @@ def WidenTotals : FormulaPass<"alg-widen-totals"> {
   let summary = "Add the stored parts of a long sum in f64";
 }
 
+def PlaceResults : FormulaPass<"alg-place-results"> {
+  let summary = "Have a stage over the digits of a result's axes write that result";
+}
+
 def OutlineStages : FormulaPass<"alg-outline-stages", "::mlir::ModuleOp"> {
   let summary = "Turn a function of several stages into a plan of calls";
 }

@@ -112,14 +112,12 @@ static Formula::Added matchAdded(alg::TensorOp tensor) {
   return added;
 }
 
-Formula::Formula(func::FuncOp function, const alg::Typical &typical,
-                 const Positions &positions)
-    : function(function), typical(typical), positions(positions) {
+Formula::Formula(func::FuncOp function, const alg::Typical &typical)
+    : function(function), typical(typical) {
   for (Value result : function.front().getTerminator()->getOperands()) {
     auto tensor = result.getDefiningOp<alg::TensorOp>();
     if (isScattered(tensor)) {
       scattered = matchScattered(tensor);
-      this->positions[scattered.axis] = scattered.position;
     } else if (tensor->hasAttr(alg::kUnorderedAttr)) {
       added = matchAdded(tensor);
       continue;
@@ -229,6 +227,13 @@ std::optional<int64_t> Formula::getFixedSize(Value index) {
   if (auto fixed = dyn_cast<IntegerAttr>(getSize(index)))
     return std::max<int64_t>(fixed.getInt(), 0);
   return std::nullopt;
+}
+
+Value Formula::getPosition(Value axis) const {
+  if (axis == scattered.axis)
+    return scattered.position;
+  Value at = axis.getDefiningOp<alg::IndexOp>().getAt();
+  return at ? at : axis;
 }
 
 alg::IndexSet Formula::getAxes(alg::TensorOp result) {

@@ -18,12 +18,7 @@ namespace raddle::tile {
 /// A fused function, with the analyses that all of its tilings share.
 class Formula {
 public:
-  /// For each axis of a result that was regrouped, its position as a function
-  /// of the indices that took its place.
-  using Positions = llvm::DenseMap<mlir::Value, mlir::Value>;
-
-  Formula(mlir::func::FuncOp function, const alg::Typical &typical,
-          const Positions &positions = Positions());
+  Formula(mlir::func::FuncOp function, const alg::Typical &typical);
 
   /// Whether the function is in the form that the Fuse stage leaves.
   static mlir::LogicalResult verify(mlir::func::FuncOp function);
@@ -51,9 +46,8 @@ public:
   }
   /// An integer's value at those sizes, with each index halfway; or NaN.
   double getTypicalValue(mlir::Value value);
-  mlir::Value getPosition(mlir::Value axis) const {
-    return positions.lookup_or(axis, axis);
-  }
+  /// Where an axis of a result stands, as a function of `axes`.
+  mlir::Value getPosition(mlir::Value axis) const;
   /// What a block writes to `result`, or adds to it.
   mlir::Value getTerm(alg::TensorOp result) const {
     return scattered ? scattered.term : result.getValue();
@@ -117,7 +111,6 @@ public:
   alg::FreeIndices free;
 
   const alg::Typical &typical;
-  Positions positions;
 
 private:
   llvm::DenseMap<mlir::Value, double> typicalValues;

@@ -6,12 +6,14 @@
 
 #include "Masks.h"
 
+#include "Formula/Affine.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using arith::CmpIPredicate;
+using raddle::fuse::getSmallConstant;
 
 namespace raddle::tile {
 namespace {
@@ -20,14 +22,6 @@ namespace {
 constexpr int64_t maxCoefficient = 1 << 12;
 /// Bounds the work on expressions that share their operands many times over.
 constexpr int maxVisits = 1024;
-
-std::optional<int64_t> getSmallConstant(Value value) {
-  APInt constant;
-  if (!matchPattern(value, m_ConstantInt(&constant)) ||
-      !constant.isSignedIntN(32))
-    return std::nullopt;
-  return constant.getSExtValue();
-}
 
 bool isPositive(Value value) {
   if (auto larger = value.getDefiningOp<arith::MaxSIOp>())

@@ -33,15 +33,15 @@ static Regrouped pack(Formula &formula, Value outer, Value inner) {
       b.max(b.createOrFold<alg::SizeOp>(Formula::getSize(inner)), b.i64(1));
   Value high = b.apply<arith::FloorDivSIOp>(row, radix);
 
-  Formula::Positions positions = {
-      {copies.lookup(outer), high},
-      {copies.lookup(inner), b.sub(row, b.mul(high, radix))}};
-  for (auto [index, position] : positions)
+  for (auto [old, position] :
+       {std::pair(outer, high), {inner, b.sub(row, b.mul(high, radix))}}) {
+    Value index = copies.lookup(old);
     index.replaceUsesWithIf(position, [](OpOperand &use) {
       return !isa<alg::TensorOp>(use.getOwner()) || use.getOperandNumber() == 0;
     });
-  return {function,
-          std::make_unique<Formula>(function, formula.typical, positions), row};
+    index.getDefiningOp<alg::IndexOp>().getAtMutable().assign(position);
+  }
+  return {function, std::make_unique<Formula>(function, formula.typical), row};
 }
 
 /// Makes the smaller factor of each product the first row of a matrix.
@@ -75,7 +75,7 @@ std::vector<Regrouped> regroup(Formula &formula, bool anyVector) {
     // A whole reduction over an axis binds the same index.
     return llvm::all_of(formula.results,
                         [&](alg::TensorOp result) {
-                          return llvm::is_contained(result.getAxes(), index);
+                          return formula.getAxes(result).contains(index);
                         }) &&
            !isReduced(index) && !Formula::getChunkLength(index);
   };

@@ -6,6 +6,7 @@
 
 #include "Subscripts.h"
 
+#include "Formula/Affine.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -56,6 +57,9 @@ private:
     Operation *op = value.getDefiningOp();
     if (!op || !op->hasTrait<OpTrait::Elementwise>())
       return {};
+    if (value.getType().isInteger(64))
+      if (fuse::Affine sum(value); !sum.terms.contains(value))
+        return add(sum);
     if (auto select = dyn_cast<arith::SelectOp>(op)) {
       Trend a = get(select.getTrueValue()), b = get(select.getFalseValue());
       if (!get(select.getCondition()).is(Trend::Constant) || a.kind != b.kind)
@@ -67,13 +71,24 @@ private:
     return combine(op, get(op->getOperand(0)), get(op->getOperand(1)));
   }
 
+  Trend add(const fuse::Affine &sum) {
+    Trend total = {Trend::Constant, sum.constant % group == 0};
+    for (auto [atom, factor] : sum.terms) {
+      Trend own = get(atom);
+      if (!own.is(Trend::Constant) &&
+          (!own.is(Trend::Rising) || factor != 1 ||
+           std::exchange(total.kind, own.kind) == own.kind))
+        return {};
+      total.aligned &= own.aligned || factor % group == 0;
+    }
+    return total;
+  }
+
   Trend combine(Operation *op, Trend a, Trend b) {
     if (op->hasTrait<OpTrait::IsCommutative>() && a.is(Trend::Constant))
       std::swap(a, b);
     if (a.is(Trend::Unknown) || !b.is(Trend::Constant))
       return {};
-    if (isa<arith::AddIOp, arith::SubIOp>(op))
-      return {a.kind, a.aligned && b.aligned};
     if (isa<arith::MulIOp>(op) && a.is(Trend::Constant))
       return {a.kind, a.aligned || b.aligned};
     if (!a.risesAligned())

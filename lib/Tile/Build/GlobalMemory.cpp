@@ -7,6 +7,7 @@
 #include "GlobalMemory.h"
 
 #include "Analysis/Subscripts.h"
+#include "Formula/Affine.h"
 #include "Loads.h"
 #include "Ranges.h"
 #include "UnorderedAdds.h"
@@ -15,20 +16,24 @@
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
+#include <map>
+
 using namespace mlir;
 using enum raddle::alg::SizeOperator;
 
 namespace raddle::tile {
 
-/// Combines terms from the smallest shape up, so that few operations are on
-/// whole tiles.
-static Value foldByShape(SmallVector<Value> terms, Value total,
+/// Combines the terms of each shape first, so that few operations are on whole
+/// tiles.
+static Value foldByShape(ArrayRef<Value> terms, Value total,
                          function_ref<Value(Value, Value)> combine) {
-  llvm::stable_sort(terms, [](Value a, Value b) {
-    return getShape(a.getType()) < getShape(b.getType());
-  });
-  for (Value term : terms)
-    total = combine(total, term);
+  std::map<Point, Value> parts;
+  for (Value term : terms) {
+    Value &part = parts[getShape(term.getType())];
+    part = part ? combine(part, term) : term;
+  }
+  for (Value part : llvm::make_second_range(parts))
+    total = combine(total, part);
   return total;
 }
 
@@ -175,14 +180,43 @@ static bool runsAlongLastAxis(Formula &formula, alg::ReadOp read, Value index,
          (moves(last) || llvm::none_of(read.getSubscripts(), moves));
 }
 
+/// Whether `subscript` is in range wherever its indices are.
+static bool staysInside(Value subscript, Attribute size) {
+  auto range = fuse::Affine(subscript).getRange();
+  auto fixed = dyn_cast<IntegerAttr>(size);
+  return range && fixed && range->first >= 0 && range->second < fixed.getInt();
+}
+
+/// Terms whose sum is `subscript`: one for the rows and one for the columns if
+/// it has both and is such a sum, and otherwise itself.
+Values GlobalMemory::separate(Value subscript, Scope &home) {
+  TileBuilder &b = *home.builder;
+  auto hasBoth = [&](Value value) {
+    return findIndexAlong(0, value, home) && findIndexAlong(1, value, home);
+  };
+  fuse::Affine sum(subscript);
+  if (!hasBoth(subscript) ||
+      llvm::any_of(llvm::make_first_range(sum.terms), hasBoth))
+    return {lower(subscript, home)};
+  Values parts = {b.i64(sum.constant), b.i64(0)};
+  for (auto [atom, factor] : sum.terms) {
+    Value &part = parts[findIndexAlong(1, atom, home) ? 1 : 0];
+    part = b.add(part, b.mul(lower(atom, home), b.i64(factor)));
+  }
+  return parts;
+}
+
 Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
   TileBuilder &b = *home.builder;
   int64_t tensor = Formula::getTensorNumber(read);
-  Values positions = llvm::map_to_vector(
-      read.getSubscripts(), [&](Value value) { return lower(value, home); });
+  auto addends = llvm::map_to_vector(
+      read.getSubscripts(), [&](Value value) { return separate(value, home); });
+  Values all;
+  for (const Values &own : addends)
+    all.append(own);
   Type element = read.getTensor().getType().getElementType();
   Type type =
-      b.typeOf(TileBuilder::getCommonShape(positions), getStorageType(element));
+      b.typeOf(TileBuilder::getCommonShape(all), getStorageType(element));
   IntegerAttr contiguous;
   int64_t vector = 1;
   for (unsigned dim : {0, 1})
@@ -196,20 +230,27 @@ Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
     }
 
   Values offsets, checks;
-  for (auto [axis, subscript, position, size] : llvm::enumerate(
-           read.getSubscripts(), positions, formula.getShape(read))) {
+  for (auto [axis, subscript, size] :
+       llvm::enumerate(read.getSubscripts(), formula.getShape(read))) {
     // With a stride of 1 and a bound on the column, all of a thread's accesses
     // are constants apart.
-    bool isDense = vector > 1 && axis + 1 == positions.size();
+    bool isDense = vector > 1 && axis + 1 == addends.size();
     Value stride = b.stride(tensor, static_cast<int64_t>(axis));
     if (home.isRedo && target.hasFewUniformRegisters)
       stride = PerLaneOp::create(b, stride);
-    offsets.push_back(isDense ? position : b.mul(position, stride));
+    for (Value addend : addends[axis])
+      offsets.push_back(isDense ? addend : b.mul(addend, stride));
+    if (addends[axis].size() > 1 && staysInside(subscript, size)) {
+      for (Value index : formula.free.get(subscript))
+        checks.push_back(
+            isInside(b, home.find(index)->position, getSize(index, b)));
+      continue;
+    }
     const Binding *binding = home.find(subscript);
     checks.push_back(
         binding && binding->alongColumns()
             ? get<Ranges>().isBefore(b.parameter(size), *binding, b)
-            : isInside(b, position, b.parameter(size)));
+            : isInside(b, lower(subscript, home), b.parameter(size)));
   }
   Value offset = foldByShape(offsets, b.i64(0),
                              [&](Value x, Value y) { return b.add(x, y); });
@@ -226,6 +267,35 @@ Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
   return element.isUnsignedInteger()
              ? b.convert<arith::ExtUIOp>(stored, b.getI64Type())
              : b.widen(stored);
+}
+
+/// `value` where `index` is at the start of its tile.
+Value GlobalMemory::lowerAtCorner(Value value, Value index, Scope &scope) {
+  Scope corner = scope.nest(*scope.builder);
+  corner.indices[index] = {scope.find(index)->origin};
+  return lower(value, corner);
+}
+
+/// How many of the tile's columns exist, if they go along `axis` from `first`
+/// in steps of `slope`.
+Value GlobalMemory::countColumns(Value axis, Value first, int64_t slope,
+                                 Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  const Binding &columns = *scope.find(tiling.column);
+  Value count = b.min(b.sub(getSize(tiling.column, b), columns.origin),
+                      b.i64(columns.extent));
+  auto range = fuse::Affine(formula.getPosition(axis)).getRange();
+  if (axis == tiling.column ||
+      (range && range->second < Formula::getFixedSize(axis)))
+    return b.narrow(count);
+  // One count must serve all rows.
+  if (isRegisterTile(first.getType())) {
+    lowering.canStore = false;
+    return b.narrow(count);
+  }
+  Value left = b.add(b.sub(getSize(axis, b), first), b.i64(slope - 1));
+  return b.narrow(
+      b.min(count, b.apply<arith::FloorDivSIOp>(left, b.i64(slope))));
 }
 
 void GlobalMemory::store(size_t place, Scope &scope) {
@@ -247,23 +317,30 @@ void GlobalMemory::store(size_t place, Scope &scope) {
   Value columns = b.i32(1), stride = b.i64(1);
   Point shape = {tiling.arrangement.getRows(), 1};
   IntegerAttr contiguous;
+  int64_t spacing = 1;
   for (auto [axis, index] : llvm::enumerate(result.getAxes())) {
     Value size = getSize(index, b);
     Value step = b.stride(number, static_cast<int64_t>(axis));
     Value position = formula.getPosition(index);
-    Value first = index == tiling.column ? scope.find(index)->origin
-                                         : lower(position, scope);
+    fuse::Affine sum(position);
+    int64_t slope = sum.getFactor(tiling.column);
+    Value first = slope != 0 ? lowerAtCorner(position, tiling.column, scope)
+                             : lower(position, scope);
     offsets.push_back(b.mul(first, step));
     checks.push_back(isInside(b, first, size));
-    if (index == tiling.column) {
-      shape[1] = scope.find(index)->extent;
-      columns = b.narrow(b.min(b.sub(size, first), b.i64(shape[1])));
-      stride = step;
+    if (slope != 0) {
+      shape[1] = scope.find(tiling.column)->extent;
+      columns = countColumns(index, first, slope, scope);
+      stride = b.mul(step, b.i64(slope));
     }
     contiguous = nullptr;
+    spacing = INT64_MAX;
     for (unsigned dim : {0, 1})
-      if (findIndexAlong(dim, position, scope))
-        contiguous = b.getI64IntegerAttr(dim);
+      if (Value along = findIndexAlong(dim, position, scope))
+        if (int64_t own = std::max<int64_t>(sum.getFactor(along), 1);
+            own <= spacing)
+          std::tie(contiguous, spacing) =
+              std::pair(b.getI64IntegerAttr(dim), own);
   }
   alg::IndexSet own = formula.getAxes(result);
   for (Value index : formula.axes) {
@@ -288,7 +365,8 @@ void GlobalMemory::store(size_t place, Scope &scope) {
                             [&](Value x, Value y) { return b.both(x, y); });
   auto op = StoreOp::create(b, b.broadcast(value, shape), number, offset, valid,
                             columns, stride, scope.subtile, contiguous, nullptr,
-                            ValueRange(), 0, bool(formula.scattered), nullptr);
+                            ValueRange(), 0, bool(formula.scattered), nullptr,
+                            contiguous ? spacing : 1);
   lowering.hasAdded |= op.getAdds();
   if (tiling.tactics.storesBoxes && !scope.isRedo)
     addBox(op, result, scope);
@@ -298,28 +376,37 @@ void GlobalMemory::store(size_t place, Scope &scope) {
 void GlobalMemory::addBox(StoreOp store, alg::TensorOp result, Scope &scope) {
   constexpr int64_t perVector = vectorBytes / 2;
   auto axes = llvm::to_vector_of<Value>(result.getAxes());
-  auto isPlain = [&](Value index) {
-    return formula.getPosition(index) == index && llvm::count(axes, index) == 1;
+  // A box must not reach past the end of a digit, into the next one's elements.
+  auto findAxis = [&](Value index) {
+    return llvm::find_if(axes, [&](Value axis) {
+      fuse::Affine sum(formula.getPosition(axis));
+      return sum.getFactor(index) == 1 &&
+             (axis == index || Formula::getFixedSize(index).value_or(1) %
+                                       scope.find(index)->extent ==
+                                   0);
+    });
   };
   if (!isa<Float16Type, BFloat16Type>(result.getType().getElementType()) ||
-      axes.size() != formula.axes.size() || axes.size() > maxBoxRank ||
-      !llvm::all_of(axes, isPlain) || !tiling.row || !tiling.column ||
-      axes.back() != tiling.column || tiling.arrangement.grid.across > 1 ||
-      std::fmod(formula.getTypicalSize(tiling.column), perVector) != 0)
+      formula.getAxes(result).size() != formula.axes.size() ||
+      axes.size() > maxBoxRank || formula.scattered || !tiling.row ||
+      !tiling.column || findAxis(tiling.column) != &axes.back() ||
+      findAxis(tiling.row) >= &axes.back() ||
+      tiling.arrangement.grid.across > 1 ||
+      std::fmod(formula.getTypicalSize(axes.back()), perVector) != 0)
     return;
   TileBuilder &b = *scope.builder;
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(store);
+  store.setRowAxis(findAxis(tiling.row) - axes.begin());
+  Scope corner = scope.nest(b);
+  corner.indices[tiling.column] = {scope.find(tiling.column)->origin};
+  corner.indices[tiling.row] = {
+      b.add(scope.find(tiling.row)->origin,
+            b.i64(scope.subtile * tiling.arrangement.grid.rows))};
   // The kernel falls back to single stores where a size would not fit.
-  for (auto [axis, index] : llvm::enumerate(axes)) {
-    const Binding &binding = *scope.find(index);
-    Value first = binding.origin ? binding.origin : binding.position;
-    if (index == tiling.row) {
-      first = b.add(first, b.i64(scope.subtile * tiling.arrangement.grid.rows));
-      store.setRowAxis(static_cast<int64_t>(axis));
-    }
-    store.getOriginMutable().append(b.narrow(first));
-  }
+  for (Value axis : axes)
+    store.getOriginMutable().append(
+        b.narrow(lower(formula.getPosition(axis), corner)));
 }
 
 /// Remembers a read that takes a row from its start, one tile on each trip.

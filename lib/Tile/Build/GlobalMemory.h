@@ -24,6 +24,10 @@ public:
 
 private:
   int64_t chooseVector(alg::ReadOp read, mlir::Value index, int64_t run);
+  Values separate(mlir::Value subscript, Scope &home);
+  mlir::Value lowerAtCorner(mlir::Value value, mlir::Value index, Scope &scope);
+  mlir::Value countColumns(mlir::Value axis, mlir::Value first, int64_t slope,
+                           Scope &scope);
   void addBox(StoreOp store, alg::TensorOp result, Scope &scope);
   void noteRow(alg::ReadOp read, GatherOp gather, Scope &home);
 

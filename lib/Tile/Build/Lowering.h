@@ -50,9 +50,9 @@ public:
   }
   /// The tiling, with the loops and their block as `build` found them.
   const Tiling &getTiling() const { return tiling; }
-  /// After `build`: false if this tiling cannot add the unordered result.
+  /// After `build`: false if this tiling cannot write the results.
   bool isComplete() const {
-    return hasAdded || (!formula.added && !formula.scattered);
+    return canStore && (hasAdded || (!formula.added && !formula.scattered));
   }
 
   template <typename Kind>
@@ -73,7 +73,7 @@ public:
   llvm::SetVector<mlir::Attribute> declined;
   /// The buffers in which factors are staged.
   int64_t numStaged = 0;
-  bool hasAdded = false, isSketch = false;
+  bool canStore = true, hasAdded = false, isSketch = false;
 
 private:
   template <typename... Kinds>

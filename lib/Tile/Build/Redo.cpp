@@ -140,7 +140,7 @@ Values Redo::findSuspects(alg::RedoOp redo, Scope &home) {
   if (std::optional<APFloat> empty = redo.getEmpty())
     flags.push_back(b.apply<arith::CmpFOp>(
         fast, getReal(-empty->convertToFloat(), b), CmpFPredicate::UEQ));
-  else if (redo.getType().isF32())
+  else if (redo.getType().isF32() && !redo.getTrustsNan())
     flags.push_back(boundRows(fast, Combiner::Sum, redo, home));
   if (redo.getScale())
     flags.push_back(findUnderflow(fast, redo, home));

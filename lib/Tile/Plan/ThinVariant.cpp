@@ -20,8 +20,8 @@ ThinVariant::ThinVariant(const Candidate &first, const Machine &machine,
     : sizes(first.formula->typical) {
   Value row = first.tiling.row;
   size = row ? dyn_cast<StringAttr>(Formula::getSize(row)) : nullptr;
-  if (!size || sizes.states(size) || !first.formula->positions.empty() ||
-      !first.tiling.arrangement.isAccumulator())
+  if (!size || sizes.states(size) || first.formula->regrouping >= 0 ||
+      first.formula->scattered || !first.tiling.arrangement.isAccumulator())
     return;
   func::FuncOp function = first.formula->function;
   auto predict = [&](const Tiling &tiling, int64_t rows) {

@@ -10,6 +10,7 @@ import sys
 import accuracy
 import numpy as np
 import pytest
+from accuracy import assert_close
 from planning import predict
 from random_programs import SIZES, RandomProgram
 from targets import TARGET
@@ -18,12 +19,6 @@ import raddle as rd
 from raddle import _native, bf16, f16, f32
 
 SEEDS = range(*map(int, os.environ.get("RADDLE_PROGRAM_SEEDS", "0,8").split(",")))
-
-
-def assert_close(result, expected, dtype):
-    """Within some tens of roundings of `dtype`, in the norm."""
-    allowed = 2**-5 if dtype == bf16 else 2**-17
-    assert accuracy.errors(result, expected)[0] <= allowed
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -168,19 +163,30 @@ CHAIN_SHAPES = [("M", "K"), ("K", "R"), ("R", "S"), ("S", "N")]
 CHAIN_TYPICAL = {"M": 8192, "K": 4096, "R": 64, "S": 4096, "N": 4096}
 
 
-@pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
-@pytest.mark.parametrize("values", [(1e-30, 1, 1e25, 1e25), (1e19, 1e19, 1e-20, 1)])
-def test_a_written_order_that_is_finite_stays_so(values):
+def test_a_written_sum_takes_the_best_order_and_keeps_its_range():
     types = [bf16[x] for x in CHAIN_SHAPES]
     compiled = written_chain.compile(*types, target=TARGET, typical=CHAIN_TYPICAL)
-    arguments = [np.full((8, 8), x, bf16.numpy) for x in values]
-    assert_close(compiled.simulate(*arguments), written_chain.reference(*arguments), bf16)
+    assert compiled.report["workspace_bytes"] < 2**25
+    assert compiled.report["predicted_seconds"] < 3 * compiled.report["bound_seconds"]
+    for values in [
+        (0.5, 2, 0.25, 1),
+        (1e-30, 1, 1e25, 1e25),
+        (0, 1, 1e25, 1e25),
+        (1e19, 1e19, 1e-20, 1),
+        (1e30, 1, 1e-25, 1e-25),
+    ]:
+        arguments = [np.full((8, 8), x, bf16.numpy) for x in values]
+        expected = written_chain.reference(*arguments)
+        np.testing.assert_allclose(compiled.simulate(*arguments), expected, rtol=2**-6)
 
 
-def test_the_gradient_of_einsum_has_no_written_order():
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 0, 2, 1)])
+def test_the_gradient_of_einsum_has_no_written_order(order):
     @rd.operator
     def chain(a, b, c, d):
-        return rd.einsum("mk,kr,rs,sn->mn", a, b, c, d)
+        factors = [("mk", a), ("kr", b), ("rs", c), ("sn", d)]
+        names, operands = zip(*(factors[n] for n in order), strict=True)
+        return rd.einsum(",".join(names) + "->mn", *operands)
 
     types = [bf16[x] for x in [*CHAIN_SHAPES, ("M", "N")]]
     report = rd.vjp(chain).compile(*types, target=TARGET, typical=CHAIN_TYPICAL).report
