@@ -213,8 +213,15 @@ class Value(Node):
             return self if self.dtype == bool_ else _compare("ne", self, 0)
         return Value("cast", [as_float(self) if dtype.kind == "float" else as_number(self)], dtype)
 
-    def axes(self, *indices: Index) -> Tensor:
-        """The tensor whose element at `indices` is this value."""
+    def axes(self, *axes: Index | tuple[Index, ...]) -> Tensor:
+        """The tensor whose element at `axes` is this value.
+
+        A tuple merges its indices into one axis, along which the last runs fastest.
+        """
+        groups = [axis if isinstance(axis, tuple) else (axis,) for axis in axes]
+        if not all(groups):
+            raise error(".axes() cannot merge an empty tuple of indices")
+        indices = tuple(index for group in groups for index in group)
         check_indices(".axes()", indices)
         if unlisted := self.free - set(indices):
             raise error(
@@ -228,7 +235,21 @@ class Value(Node):
         # Settling sizes as tensors are made keeps a long chain of them from recursing later.
         for extent in extents:
             resolve(extent)
-        return Tensor("tensor", (self, *indices), dtype, extents, "the result of .axes()")
+        tensor = Tensor("tensor", (self, *indices), dtype, extents, "the result of .axes()")
+        return tensor if len(indices) == len(groups) else _merge_axes(tensor, groups)
+
+
+def _merge_axes(tensor: Tensor, groups: list[tuple[Index, ...]]) -> Tensor:
+    axes: list[Index] = []
+    subscripts: list[Value] = []
+    for first, *others in groups:
+        size = math.prod((index.size for index in others), start=first.size)
+        axes.append(Index("_".join(index.name for index in (first, *others)), size))
+        digits: list[Value] = [axes[-1]]
+        for index in reversed(others):
+            digits[:1] = digits[0] // index.size, digits[0] % index.size
+        subscripts += digits
+    return tensor[*subscripts].to(tensor.dtype).axes(*axes)
 
 
 class Index(Value):

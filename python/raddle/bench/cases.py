@@ -1,4 +1,4 @@
-"""What the benchmark runs: the operators of examples/ at the usual sizes, in thirteen rows.
+"""What the benchmark runs: the operators of examples/ at the usual sizes, in rows.
 
 The last case of a variant stands for it where one has to do.
 """
@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from raddle.bench import contents, gradient_cases
+from raddle.bench import contents, gradient_cases, program_cases
 from raddle.bench.case import GEMM_STEP, Case, Content, Unit
 from raddle.dtypes import DType, TensorType, bf16, f8e4m3, f16, f32, i8, i32
 
@@ -29,6 +29,7 @@ ROWS = {
     11: "fp8",
     12: "Gradients",
     13: "Other types, convolutions",
+    15: "Whole programs",
 }
 
 # In the order in which they run.
@@ -49,6 +50,7 @@ QUICK = (
     "dora-8192x8192x384",
     "k-means-1048576x8192",
     "window-4096",
+    "llama-12x4x1024",
 )
 
 _TOKENS = 16384
@@ -402,6 +404,8 @@ def all_cases() -> list[Case]:
         *_fp8(),
     ]
     cases += [*gradient_cases.derived_from(cases), *_other_gemms(), *_convolutions()]
+    block = gradient_cases.backward(program_cases.block())
+    cases += [*program_cases.models(), dataclasses.replace(block, row=program_cases.ROW)]
     variants = list(dict.fromkeys(case.variant for case in cases))
     return sorted(cases, key=lambda case: variants.index(case.variant))
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raddle.bench.case import Request
+from raddle.dtypes import bf16
 
 Array: TypeAlias = NDArray[Any]
 
@@ -37,6 +39,12 @@ def bytes_(request: Request) -> Array:
 
 def scales(request: Request) -> Array:
     return request.random.uniform(0.5, 1.5, request.shape).astype(np.float32)
+
+
+def weights(request: Request) -> Array:
+    """A layer keeps the size of what it is given."""
+    drawn = request.random.standard_normal(request.shape, np.float32)
+    return (drawn * math.prod(request.shape[1:]) ** -0.5).astype(bf16.numpy)
 
 
 def slopes(request: Request) -> Array:

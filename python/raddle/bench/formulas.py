@@ -283,3 +283,56 @@ def block_scaled_attention(m: Arithmetic, *arguments: Any, causal: bool) -> Any:
     q, k, v = (dequantised(m, *pair) for pair in zip(arguments[:3], arguments[3:], strict=True))
     out, _ = _attend(m, _plain_or_causal(causal), q, k, v, arguments[2].dtype)
     return m.rounded(out, torch.bfloat16)
+
+
+# Whole programs.
+
+
+@_formula
+def block(m: Arithmetic, x: Any, *weights: Any) -> Any:
+    first, q, k, v, mix, second, gate, up, down = weights
+
+    def stored(y: Any) -> Any:
+        return m.wide(m.rounded(y, x.dtype)) if m.widens_factors else y.to(x.dtype)
+
+    def linear(y: Any, w: Any) -> Any:
+        return stored(m.product(y, w.T))
+
+    y = stored(_normalised(m.wide(x)) * first)
+    heads = (linear(y, w).unflatten(-1, (-1, 128)).transpose(1, 2) for w in (q, k, v))
+    if m.widens_factors:
+        mixed, _ = _attend(m, _plain_or_causal(True), *heads, x.dtype)
+    else:
+        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
+    middle = stored(m.wide(x) + linear(stored(mixed).transpose(1, 2).flatten(2), mix))
+    y = stored(_normalised(m.wide(middle)) * second)
+    hidden = stored(functional.silu(linear(y, gate)) * linear(y, up))
+    return m.rounded(middle + linear(hidden, down), x.dtype)
+
+
+@_formula
+def llama(m: Arithmetic, x: Any, *weights: Any) -> Any:
+    for first in range(0, len(weights), 9):
+        x = block(m, x, *weights[first : first + 9])
+    return x
+
+
+@_formula
+def resnet18(m: Arithmetic, images: Any, *weights: Any) -> Any:
+    layers = iter(zip(weights[::2], weights[1::2], strict=True))
+
+    def convolve(x: Any, stride: int = 1) -> Any:
+        w, bias = next(layers)
+        factors = (m.wide(y) if m.widens_factors else y for y in (x, w.movedim(-1, 1), bias))
+        return functional.conv2d(*factors, stride=stride, padding=w.shape[1] // 2)
+
+    def activate(x: Any) -> Any:
+        return m.rounded(x.relu(), images.dtype)
+
+    x = functional.max_pool2d(activate(convolve(images.movedim(-1, 1), 2)), 3, 2, 1)
+    for stride in (1, 1, 2, 1, 2, 1, 2, 1):
+        path = convolve(activate(convolve(x, stride)))
+        x = activate(path + (convolve(x, stride) if stride > 1 else x))
+    w, bias = next(layers)
+    pooled = m.rounded(m.wide(x).mean((2, 3)), images.dtype)
+    return m.rounded(m.product(pooled, w.T) + bias, images.dtype)

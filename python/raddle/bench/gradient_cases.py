@@ -59,7 +59,7 @@ def _unread_bytes(case: Case) -> int:
     return 2 * math.prod(sizes.evaluate(unread.shape, case.sizes))
 
 
-def _backward(case: Case) -> Case:
+def backward(case: Case) -> Case:
     # Labels, tables of angles and the parameters of attention's variants get no gradient.
     candidates = _tensors(case)[:3] if case.row == 4 else _tensors(case)
     wrt = tuple(at for at, x in enumerate(candidates) if x.dtype == case.dtype)
@@ -80,4 +80,4 @@ def _backward(case: Case) -> Case:
 
 
 def derived_from(cases: Sequence[Case]) -> list[Case]:
-    return [_backward(case) for case in cases if case.row in _WHOLE_ROWS or case.name in _CHOSEN]
+    return [backward(case) for case in cases if case.row in _WHOLE_ROWS or case.name in _CHOSEN]

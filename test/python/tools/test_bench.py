@@ -28,7 +28,7 @@ def test_names_are_distinct_and_the_quick_cases_cover_every_row():
 def test_the_quick_cases_whose_peers_need_inductor_run_last():
     first = most_telling_first(all_cases())[: len(QUICK)]
     assert [case.name for case in first] == list(QUICK)
-    needs_inductor = [case.row in (2, 4, 6, 7, 8, 9) for case in first]
+    needs_inductor = [case.row in (2, 4, 6, 7, 8, 9, 15) for case in first]
     assert needs_inductor == sorted(needs_inductor)
 
 
@@ -42,7 +42,7 @@ def test_every_variant_traces():
 
 def test_gradients_cover_their_rows_and_take_a_cotangent_of_each_results_type():
     cases = representatives([case for case in CASES.values() if case.gradient])
-    assert {case.gradient.forward_row for case in cases} == {1, 2, 3, 4, 6, 7}
+    assert {case.gradient.forward_row for case in cases} == {1, 2, 3, 4, 6, 7, 15}
     for case in cases:
         inputs, cotangents = case.gradient.split(case.types)
         operator = artifacts.operator_of(case.spec)
