@@ -77,6 +77,8 @@ static void buildRegionFusion(OpPassManager &pm,
   add(fuse::createFormByteProducts());
   // Late, since a multiply-add hides the structure of an exponent.
   add(fuse::createFormFma());
+  pm.addPass(
+      fuse::createSummarizeMasks({options.target, options.machine, typical}));
   add(fuse::createPlaceResults());
   pm.addPass(fuse::createOutlineStages());
 }

@@ -285,6 +285,23 @@ def Alg_SweepOp : Alg_Op<"sweep", [RecursiveMemoryEffects,
   let hasRegionVerifier = 1;
 }
 
+def Alg_BoundedOp : Alg_Op<"bounded", [Pure,
+    AllTypesMatch<["value", "least", "greatest", "result"]>]> {
+  let summary = "A value, with bounds that are cheaper to look up";
+  let description = [{
+    The result is `value`, which lies between `least` and `greatest`. Those are
+    the same over long runs of an index, so a mask can be tested a run at a time.
+
+    ```mlir
+    %label = alg.bounded %own by %least, %greatest : i64
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I1, I64]>:$value, AnyTypeOf<[I1, I64]>:$least,
+                       AnyTypeOf<[I1, I64]>:$greatest);
+  let results = (outs AnyTypeOf<[I1, I64]>:$result);
+  let assemblyFormat = "$value `by` $least `,` $greatest attr-dict `:` type($value)";
+}
+
 def Alg_ReorderedOp : Alg_Op<"reordered", [Pure, AttrSizedOperandSegments]> {
   let summary = "A sum of products in another order, with the order that was written";
   let description = [{

@@ -9,6 +9,8 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 using namespace raddle::alg;
 
@@ -33,6 +35,15 @@ static LogicalResult verifySignatureAttr(Operation *op, Type type,
     return success();
   if (attr.getName() == kSourcesAttr && isSourceList(attr.getValue()))
     return success();
+  if (attr.getName() == kTypicalAttr) {
+    auto data = dyn_cast<DenseIntElementsAttr>(attr.getValue());
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    if (!data || !tensor || !tensor.getElementType().isInteger() ||
+        failed(verifyCompatibleShape(data.getType(), tensor)))
+      return op->emitError("alg.typical must be dense integers that suit ")
+             << type;
+    return success();
+  }
   if (attr.getName() != kShapeAttr)
     return op->emitError("unknown attribute ") << attr.getName();
 

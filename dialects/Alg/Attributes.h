@@ -20,6 +20,9 @@ namespace raddle::alg {
 inline constexpr llvm::StringLiteral kNameAttr = "alg.name";
 /// The argument and result attribute that holds a tensor's size expressions.
 inline constexpr llvm::StringLiteral kShapeAttr = "alg.shape";
+/// On a tensor of integers or conditions: data like that of a usual call, as
+/// dense integers. It guides choices, and never limits what works.
+inline constexpr llvm::StringLiteral kTypicalAttr = "alg.typical";
 /// On an `alg.index`: into how many parts its sweeps are split.
 inline constexpr llvm::StringLiteral kPartsAttr = "alg.parts";
 /// On a sweep: a power of two, whose multiples no block may straddle.

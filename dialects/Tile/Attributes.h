@@ -24,6 +24,9 @@ inline constexpr llvm::StringLiteral typicalTripsAttr = "tile.typical_trips";
 /// The attribute of a kernel that holds its tiles along the rows and the
 /// columns.
 inline constexpr llvm::StringLiteral typicalTilesAttr = "tile.typical_tiles";
+/// The attribute of a pipelined loop that holds how many of its trips then test
+/// more than its bounds.
+inline constexpr llvm::StringLiteral typicalMaskedAttr = "tile.typical_masked";
 /// The attribute of a load that holds how much of its tile is then in range.
 inline constexpr llvm::StringLiteral typicalShareAttr = "tile.typical_share";
 

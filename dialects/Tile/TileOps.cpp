@@ -485,10 +485,19 @@ LogicalResult GatherOp::verify() {
 }
 
 LogicalResult SurveyOp::verifyRegions() {
-  Type i64 = getBegin().getType(), i1 = IntegerType::get(getContext(), 1);
+  Type i64 = getBegin().getType();
   if (!llvm::equal(getBody()->getArgumentTypes(), ArrayRef(i64)) ||
-      !yields(*getBody(), {i64, i1}))
-    return emitOpError("must map a position to an i64 and an i1");
+      !yields(*getBody(), {i64}))
+    return emitOpError("must map a position to an i64");
+  return success();
+}
+
+LogicalResult SiftOp::verifyRegions() {
+  Type i32 = getCount().getType();
+  SmallVector<Type> flags(getList().size(), IntegerType::get(getContext(), 1));
+  if (!llvm::equal(getBody()->getArgumentTypes(), ArrayRef(i32)) ||
+      !yields(*getBody(), flags))
+    return emitOpError("must map a number to an i1 for each test");
   return success();
 }
 

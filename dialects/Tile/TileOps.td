@@ -601,17 +601,51 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure, SameOperandsAndResultShape]> {
 }
 
 def Tile_SurveyOp : Tile_Op<"survey", [Pure, SingleBlock]> {
-  let summary = "The least, greatest and number of the values that count";
+  let summary = "The least and greatest of some values";
   let description = [{
-    For each position from `begin` up to `end`, the region yields a value and
-    whether it counts. The lanes of a warp share the positions, so any role can
-    run it. Where none counts, `least` is greater than `greatest`.
+    For each position from `begin` up to `end`, the region yields a value. The
+    lanes of a warp share the positions, so any role can run it.
   }];
   let arguments = (ins I64:$begin, I64:$end);
-  let results = (outs I64:$least, I64:$greatest, I64:$count);
+  let results = (outs I64:$least, I64:$greatest);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$begin `to` $end attr-dict-with-keyword $region";
   let hasRegionVerifier = 1;
+}
+
+def Tile_SiftOp : Tile_Op<"sift", [Pure, SingleBlock, SameVariadicResultSize]> {
+  let summary = "Which numbers pass each of some tests";
+  let description = [{
+    For each number below `count`, the region yields a flag for each test. The
+    lanes of a warp share the numbers, so any role can run it. For each test the
+    results are the first number that passes, the one after the last, and how many
+    do; all 0 if none does. Its `list` is only for `tile.nth`, and differs from lane to
+    lane. It holds the first 1,024 numbers.
+  }];
+  let arguments = (ins I32:$count);
+  let results = (outs Variadic<I32>:$begin, Variadic<I32>:$end, Variadic<I32>:$passed,
+                      Variadic<I64>:$list);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $count attr-dict-with-keyword $region `:` `(` type($begin) `)` `(` type($end) `)`
+    `(` type($passed) `)` `(` type($list) `)`
+  }];
+  let extraClassDeclaration = [{
+    /// The numbers that are tested at once, and those that a list holds.
+    static constexpr int64_t batch = 32, listed = batch * batch;
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_NthOp : Tile_Op<"nth", [Pure]> {
+  let summary = "The number at a place in a list of `tile.sift`";
+  let description = [{
+    All lanes of the warp must ask for the same place. Past the end of the list,
+    the result is any number.
+  }];
+  let arguments = (ins I64:$list, I32:$place);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$place `of` $list attr-dict";
 }
 
 def Tile_KeepOp : Tile_Op<"keep", [MemoryEffects<[MemWrite]>]> {

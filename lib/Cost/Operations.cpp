@@ -119,6 +119,8 @@ public:
         .Case([&](SurveyOp) {
           cost.stall += static_cast<double>(machine.latencies.loadMax);
         })
+        .Case([&](SiftOp sift) { countSift(sift); })
+        .Case([&](NthOp) { run(Unit::Alu, 16); })
         .Case<KeepOp, RecallOp>([&](Operation *op) {
           use(Unit::Shared, static_cast<double>(
                                 countSharedBytes(op->getOperand(0).getType())));
@@ -492,6 +494,20 @@ private:
                /*isCached=*/false, store.getSpacing());
   }
 
+  /// Every role runs it, and each batch waits for its own reads.
+  void countSift(SiftOp sift) {
+    auto batches = sift->getAttrOfType<FloatAttr>(typicalTripsAttr);
+    CostCounter batch(machine, static_cast<int64_t>(threads / lanes));
+    batch.run(Unit::Alu, 10 * static_cast<double>(sift.getList().size()));
+    batch.cost.add(estimateCost(*sift.getBody(), machine));
+    if (!sift.getOps<GatherOp>().empty())
+      batch.cost.stall += static_cast<double>(machine.latencies.loadMin);
+    cost.add(batch.cost,
+             (batches ? batches.getValueAsDouble() : 1) *
+                 static_cast<double>(
+                     sift->getParentOfType<KernelOp>().getNumSubtiles()));
+  }
+
   void countOne(scf::ForOp loop) {
     auto trips = loop->getAttrOfType<FloatAttr>(typicalTripsAttr);
     cost.add(estimateCost(*loop.getBody(), machine),
@@ -514,6 +530,16 @@ Cost estimateCost(Block &block, const Machine &machine) {
   SmallVector<Operation *> ops = getInteriorOps(block);
   for (Operation *op : llvm::reverse(ops))
     counter.count(op);
+  return counter.cost;
+}
+
+Cost estimateMaskCost(Block &block, const Machine &machine) {
+  CostCounter counter(
+      machine, block.getParent()->getParentOfType<KernelOp>().getWarps());
+  DenseSet<Operation *> interior(llvm::from_range, getInteriorOps(block));
+  for (Operation &op : llvm::reverse(block))
+    if (!interior.contains(&op))
+      counter.count(&op);
   return counter.cost;
 }
 

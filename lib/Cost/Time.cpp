@@ -53,7 +53,9 @@ static int64_t countResidents(KernelOp kernel, const Estimate &estimate,
 /// Whether data decides how long some tile takes. Only the hardware's own
 /// dispatch of blocks evens that out.
 static bool isUneven(KernelOp kernel) {
-  if (!kernel.collect<SurveyOp>().empty())
+  auto readsData = [](SiftOp sift) { return !sift.getOps<GatherOp>().empty(); };
+  if (!kernel.collect<SurveyOp>().empty() ||
+      llvm::any_of(kernel.collect<SiftOp>(), readsData))
     return true;
   Slice bounds;
   kernel.walk([&](Operation *op) {
@@ -218,6 +220,11 @@ private:
       isAsync &= trip.isAsync;
       time.products += trips * trip.products;
       time.loop += trips * (trip.cycles - trip.products);
+      if (auto masked = loop->getAttrOfType<FloatAttr>(typicalMaskedAttr))
+        time.loop += countTrips(loop->getParentOp()) *
+                     masked.getValueAsDouble() *
+                     countShared(estimateMaskCost(*loop.getBody(), machine)) /
+                     arithmeticPace;
       if (trips * trip.cycles >
           std::exchange(longest, std::max(longest, trips * trip.cycles)))
         time.loopUnit = trip.busiest;

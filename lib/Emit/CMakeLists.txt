@@ -13,6 +13,7 @@ raddle_library(RaddleEmit
   Parameters.cpp
   Reductions.cpp
   Registers.cpp
+  Sifting.cpp
   ThreadBuilder.cpp
   Threads.cpp
   Cdna/CdnaThreads.cpp

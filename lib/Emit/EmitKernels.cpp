@@ -25,6 +25,7 @@
 #include "Products/Wgmma.h"
 #include "Ptx/PtxThreads.h"
 #include "Reductions.h"
+#include "Sifting.h"
 #include "Sync/Issuer.h"
 #include "Sync/LaunchOverlap.h"
 #include "Sync/MBarriers.h"
@@ -56,6 +57,7 @@ GlobalMemory &addCommonSelectors(Emitter &emitter, Threads &threads) {
   emitter.add<Arithmetic>(threads);
   emitter.add<ControlFlow>(threads);
   emitter.add<Reductions>(threads);
+  emitter.add<Sifting>(threads);
   return emitter.add<GlobalMemory>(threads);
 }
 

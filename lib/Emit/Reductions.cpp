@@ -128,9 +128,9 @@ void Reductions::emit(ReduceOp op) {
 }
 
 void Reductions::emit(SurveyOp op) {
-  constexpr std::array kinds = {Combiner::Min, Combiner::Max, Combiner::Sum};
+  constexpr std::array kinds = {Combiner::Min, Combiner::Max};
   Values none;
-  for (int64_t identity : {INT64_MAX, INT64_MIN, int64_t{0}})
+  for (int64_t identity : {INT64_MAX, INT64_MIN})
     none.push_back(b.constant(b.getI64Type(), identity));
   Value first = b.add(getScalar(op.getBegin()), b.widen(lane));
   Value step = b.constant(b.getI64Type(), target.lanes);
@@ -138,14 +138,11 @@ void Reductions::emit(SurveyOp op) {
       scf::ForOp::create(b, first, getScalar(op.getEnd()), step, none,
                          [](OpBuilder &, Location, Value, ValueRange) {});
   b.setInsertionPointToStart(visit.getBody());
-  Values found = emitter.evaluate(op.getRegion(), visit.getInductionVar()),
-         next;
-  Values terms = {found[0], found[0], b.constant(b.getI64Type(), 1)};
-  for (auto [kind, total, term, identity] :
-       llvm::zip(kinds, visit.getRegionIterArgs(), terms, none))
-    next.push_back(
-        combine(b, b.getLoc(), kind, total,
-                arith::SelectOp::create(b, found[1], term, identity)));
+  Value term =
+      emitter.evaluate(op.getRegion(), visit.getInductionVar()).front();
+  Values next;
+  for (auto [kind, total] : llvm::zip(kinds, visit.getRegionIterArgs()))
+    next.push_back(combine(b, b.getLoc(), kind, total, term));
   scf::YieldOp::create(b, next);
   b.setInsertionPointAfter(visit);
   Values totals = visit.getResults();

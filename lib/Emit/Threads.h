@@ -41,6 +41,10 @@ public:
   }
   /// This also shows the back end that a value is the same for a whole warp.
   virtual mlir::Value readFirstLane(mlir::Value word) = 0;
+  /// The word of lane `from`, which is the same for all.
+  virtual mlir::Value readLane(mlir::Value word, mlir::Value from) = 0;
+  /// A bit for the `flag` of each of the first 32 lanes.
+  virtual mlir::Value ballot(mlir::Value flag) = 0;
   /// Whether `flag` is true in any lane of the warp.
   virtual mlir::Value vote(mlir::Value flag) = 0;
   /// Conversions of a native fp8 format, held as an i8, to and from f32.

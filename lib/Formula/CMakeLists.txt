@@ -11,6 +11,7 @@ raddle_library(RaddleFormula
   KeptShare.cpp
   Mask.cpp
   Rounding.cpp
+  Sample.cpp
   ScalarBuilder.cpp
   Setting.cpp
   Stages.cpp

@@ -13,8 +13,8 @@
 namespace raddle::fuse {
 
 /// The share of its indices' positions that `mask` keeps at the typical sizes,
-/// found by evaluating it at many. A condition on data counts as true, unless
-/// it picks one position of a short index, as a row's group does.
+/// found by evaluating it at many. A condition on unknown data counts as true,
+/// unless it picks one position of a short index, as a row's group does.
 double estimateKeptShare(const Mask &mask, alg::FreeIndices &free,
                          const alg::Typical &typical);
 

@@ -2,6 +2,7 @@ raddle_passes(Fuse)
 
 raddle_library(RaddleFuse
   Anchor.cpp
+  Fill.cpp
   FoldScales.cpp
   FormByteProducts.cpp
   FormFma.cpp

@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Fill.h"
 #include "Formula/Stages.h"
 #include "ScaleOperands.h"
 #include "raddle/Fuse/Passes.h"
@@ -56,7 +57,8 @@ namespace {
 /// Copies reductions onto indices that are as written.
 class Copier {
 public:
-  explicit Copier(alg::FreeIndices &free) : free(free) {}
+  explicit Copier(alg::FreeIndices &free, ArrayRef<Fill> fills = {})
+      : free(free), fills(fills) {}
 
   Value copy(alg::ReduceOp op) {
     ScalarBuilder b(op);
@@ -89,7 +91,9 @@ private:
     if (auto name = dyn_cast<alg::IndexOp>(op))
       return own.empty() ? value : getTwin(name);
     if (auto reduce = dyn_cast<alg::ReduceOp>(op);
-        reduce && own.empty() && !sharesRoundedTerms(reduce))
+        reduce && own.empty() && !sharesRoundedTerms(reduce) &&
+        llvm::none_of(fills,
+                      [&](const Fill &fill) { return fill.reaches(value); }))
       return value;
     SmallVector<const void *> key = {op};
     for (Value x : own)
@@ -116,6 +120,7 @@ private:
   }
 
   alg::FreeIndices &free;
+  ArrayRef<Fill> fills;
   Value index;
   DenseMap<Value, Value> twins;
   std::map<SmallVector<const void *>, Value> done;
@@ -245,7 +250,13 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
     for (alg::ReduceOp op : reductions)
       hazards[op] = findHazards(op, free);
 
-    Copier copier(free);
+    SmallVector<Fill> fills;
+    for (arith::SelectOp select : collect<arith::SelectOp>(func))
+      if (std::optional<Fill> fill = Fill::match(select, free);
+          fill && !whole.contains(fill->maximum.getIndices().front()))
+        fills.push_back(*fill);
+
+    Copier copier(free, fills);
     SmallVector<alg::RedoOp> redos;
     for (alg::ReduceOp op : reductions) {
       if (op->hasAttr(alg::kPlacingAttr) ||
@@ -265,11 +276,16 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
             })));
       ScalarBuilder b(op);
       Value fails = Mask(op.getMask()).findWrap(b, free, op.getIndices()[0]);
+      auto failsIf = [&](Value more) {
+        fails = fails ? b.make<arith::OrIOp>(fails, more) : more;
+      };
       if (Value scale =
-              isOutermost ? findInnerScale(b, op, hazards, free) : nullptr) {
-        Value isLarge = b.less(b.real(alg::kLargeScale), scale);
-        fails = fails ? b.make<arith::OrIOp>(fails, isLarge) : isLarge;
-      }
+              isOutermost ? findInnerScale(b, op, hazards, free) : nullptr)
+        failsIf(b.less(b.real(alg::kLargeScale), scale));
+      for (Fill &fill : fills)
+        if (fill.reaches(op) && op != fill.maximum &&
+            op.getIndices() == fill.maximum.getIndices())
+          failsIf(fill.buildTest(b));
       bool mayBeNeeded = isSumOfFloats(op) &&
                          !whole.contains(op.getIndices().front()) &&
                          !findReductions(op).empty();
@@ -288,6 +304,8 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
     }
     for (alg::RedoOp redo : redos)
       redo.getFast().replaceAllUsesExcept(redo, redo);
+    for (Fill &fill : fills)
+      fill.remove();
     cleanUp(func);
   }
 };

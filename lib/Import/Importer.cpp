@@ -184,18 +184,22 @@ void Importer::replaceBody(ArrayRef<Value> results) {
       op.erase();
 
   SmallVector<DictionaryAttr> arguments;
-  auto describeArgument = [&](const Twine &name, Attribute shape) {
+  auto describeArgument = [&](const Twine &name, Attribute shape,
+                              Attribute data = {}) {
     NamedAttrList attributes;
     attributes.set(alg::kNameAttr, b.getStringAttr(name));
     if (shape)
       attributes.set(alg::kShapeAttr, shape);
+    if (data)
+      attributes.set(alg::kTypicalAttr, data);
     arguments.push_back(attributes.getDictionary(b.getContext()));
   };
   for (BlockArgument argument : source.getArguments())
-    describeArgument(getArgumentName(source, argument.getArgNumber()),
-                     shapes.contains(argument)
-                         ? getShapeAttribute(getShape(argument))
-                         : Attribute());
+    describeArgument(
+        getArgumentName(source, argument.getArgNumber()),
+        shapes.contains(argument) ? getShapeAttribute(getShape(argument))
+                                  : Attribute(),
+        source.getArgAttr(argument.getArgNumber(), alg::kTypicalAttr));
   for (auto [n, constant] :
        llvm::enumerate(body.getArguments().take_back(embeddedBytes.size())))
     describeArgument(

@@ -10,6 +10,7 @@ raddle_library(RaddlePartition
   ChooseStages.cpp
   CostModel.cpp
   Cuts.cpp
+  DeriveTypical.cpp
   FormRegions.cpp
   Graph.cpp
   InlinePlans.cpp
@@ -23,6 +24,7 @@ raddle_library(RaddlePartition
   ShareSweep.cpp
   StoreFactors.cpp
   StorePartials.cpp
+  SummarizeMasks.cpp
   UnfoldWindows.cpp
   WidenTotals.cpp
   LINK RaddleFuse RaddleTile)

@@ -143,6 +143,7 @@ private:
     unfoldWindows(*plain, setting);
     chooseLayouts(*plain, setting);
     storePartials(*plain, setting);
+    deriveTypicalData(*plain, setting);
     Program program(*plain, setting);
     RegionTrials trials(program, pipelines.front(), setting);
     RegionSearch search(program, trials, setting);

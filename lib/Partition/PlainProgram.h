@@ -38,6 +38,10 @@ void chooseLayouts(mlir::func::FuncOp plain, const Setting &setting);
 /// partial ones.
 void storePartials(mlir::func::FuncOp plain, const Setting &setting);
 
+/// Evaluates the tensors of integers that typical data decides, so that the
+/// masks which read them can be costed too.
+void deriveTypicalData(mlir::func::FuncOp plain, const Setting &setting);
+
 /// A tensor of `value` in a plain program. Its `axes` are put in the order that
 /// the value's reads have them, unless they `areOrdered`.
 alg::TensorOp addTensor(ScalarBuilder &b, mlir::Value value,

@@ -192,6 +192,8 @@ Program::Outline Program::outline(const TensorSet &region) const {
             tensor ? tensor->getAttr(alg::kSourcesAttr) : nullptr;
         sources && type == input.getType())
       attributes.set(alg::kSourcesAttr, sources);
+    if (Attribute data = tensor ? tensor->getAttr(alg::kTypicalAttr) : nullptr)
+      attributes.set(alg::kTypicalAttr, data);
     inputAttrs.push_back(attributes.getDictionary(input.getContext()));
   }
   outline.inputs = inputs.takeVector();
@@ -227,6 +229,7 @@ Program::Outline Program::outline(const TensorSet &region) const {
       if (!isa<alg::TensorOp>(copy))
         continue;
       copy->removeAttr(alg::kSourcesAttr);
+      copy->removeAttr(alg::kTypicalAttr);
       if (copy->removeAttr(alg::kStorageAttr) && isOutput(number, region)) {
         RankedTensorType type = tensors[number].getStoredType();
         OpBuilder before(copy);

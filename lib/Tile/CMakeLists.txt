@@ -1,7 +1,9 @@
 raddle_passes(Tile)
 
 raddle_library(RaddleTile
+  Analysis/BoxTest.cpp
   Analysis/Formula.cpp
+  Analysis/MaskPattern.cpp
   Analysis/MaskReport.cpp
   Analysis/Masks.cpp
   Analysis/Regroup.cpp

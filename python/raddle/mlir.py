@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from raddle import _typical
 from raddle.dtypes import DType, f32
 from raddle.notation import Reduction
 from raddle.sizes import Size
@@ -270,7 +274,7 @@ class _Printer:
             self.names[node] = self.tensor(node)
 
 
-def print_mlir(trace: Trace) -> str:
+def print_mlir(trace: Trace, typical: Mapping[str, NDArray[Any]] | None = None) -> str:
     """One `func.func` that computes the trace's results."""
     printer = _Printer(trace.line)
     where = _location(trace.line)
@@ -280,6 +284,8 @@ def print_mlir(trace: Trace) -> str:
         type_, attributes = node.dtype.mlir, f"alg.name = {_quote(name)}"
         if isinstance(node, Tensor):
             type_, attributes = _tensor_type(node), f"{attributes}, {_shape(node)}"
+        if typical and name in typical:
+            attributes += f", {_typical.attribute(typical[name])}"
         arguments.append(f"\n    %arg{position}: {type_} {{{attributes}}} {where}")
     for step in trace.nodes:
         printer.add(step)

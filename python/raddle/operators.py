@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from raddle import dtypes, reference, sizes
+from raddle import _typical, dtypes, reference, sizes
 from raddle._direct import DirectCalls
 from raddle.compiled import Compiled, compile_mlir
 from raddle.dtypes import DType, TensorType
@@ -107,12 +107,18 @@ class Operator:
         self,
         *types: Any,
         target: str | Sequence[str],
-        typical: Mapping[str, float] | None = None,
+        typical: Mapping[str, Any] | None = None,
         constants: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> Compiled:
-        """Compiles for `target`. `typical` sizes guide the choices and never limit what works."""
-        return compile_mlir(self.mlir(*types, constants=constants), target, typical, **options)
+        """Compiles for `target`. `typical` guides the choices and never limits what works.
+
+        It gives sizes and scalars their numbers, and tensors of integers or bools their data.
+        """
+        signature = self.signature(*types)
+        numbers, data = _typical.separate(typical, signature)
+        text = print_mlir(trace(self._function, signature, constants), data)
+        return compile_mlir(text, target, numbers, **options)
 
     def reference(self, *arrays: Any, constants: Mapping[str, Any] | None = None) -> Any:
         """The formula in float64 on the CPU: one array, or a tuple as the spec returns."""

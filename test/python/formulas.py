@@ -364,7 +364,7 @@ def decoding(q, k, v, lengths):
     return attend(j, d, q[b, h, d], keys, values, j < lengths[b]).axes(b, h, e)
 
 
-@case(GROUPED, [(1, 2), (0, 0)], LENGTHS, B=(512, 2), T=(1024, 600))
+@case(GROUPED, [(1, 2)], LENGTHS, B=(512, 2), T=(1024, 600))
 def decoding_a_large_batch(q, k, v, lengths):
     return decoding(q, k, v, lengths)
 

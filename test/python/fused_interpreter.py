@@ -147,6 +147,7 @@ class Interpreter:
             for n, array in enumerate(arrays)
         }
         self.tensors = {f"%arg{n}": array for n, array in enumerate(arrays)}
+        self.placed = {}
         self.reads = set()
         self.kept = None
 
@@ -206,9 +207,15 @@ class Interpreter:
             return operands[0].astype(_dtype(op.type))
         return _ELEMENTWISE[name](*operands)
 
-    def alg_index(self, op):
-        size = op.text.split(" size ")[1].split(" {")[0].removesuffix(" as_written")
+    def alg_index(self, op, position=None):
+        size = re.split(r" \{| at | as_written", op.text.split(" size ")[1])[0]
+        if position is not None:
+            self.placed[op.results[0]] = position
         return self.along(op.results[0], np.arange(self.size(size)))
+
+    def alg_bounded(self, _, x, least, greatest):
+        assert np.all((least <= x) & (x <= greatest))
+        return x
 
     def alg_size(self, op):
         return self.scalar(self.size(op.text), np.int64)
@@ -262,10 +269,16 @@ class Interpreter:
 
     def alg_tensor(self, op, x, *_):
         axes = op.operands[1:]
-        x = functools.reduce(self.spread, axes, x)
-        x = np.moveaxis(x, [self.axis[name] for name in axes], range(len(axes)))
+        x, *positions = np.broadcast_arrays(
+            x, *(self.placed.get(name, self.values[name]) for name in axes)
+        )
+        shape = [self.values[name].size for name in axes]
+        exists = np.all([p < n for p, n in zip(positions, shape, strict=True)], 0)
+        exists = np.broadcast_to(exists, x.shape)
+        places = np.ravel_multi_index([p[exists] for p in positions], shape) if axes else [0]
+        assert np.array_equal(np.sort(places), np.arange(math.prod(shape)))
         element = re.search(r"[<x]([a-z]\w*)>", op.type.replace("?", "0")).group(1).split("x")[-1]
-        return x.reshape(x.shape[: len(axes)]).astype(_dtype(element))
+        return x[exists][np.argsort(places)].reshape(shape).astype(_dtype(element))
 
     def sweep(self, op):
         index, *rest = op.operands

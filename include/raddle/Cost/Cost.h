@@ -49,6 +49,9 @@ bool isFetchedAhead(mlir::Operation *op);
 /// The cost of running `block` once, leaving out any `tile.loop` in it.
 Cost estimateCost(mlir::Block &block, const Machine &machine);
 
+/// What a trip that is not interior costs beyond that.
+Cost estimateMaskCost(mlir::Block &block, const Machine &machine);
+
 /// The instructions in a kernel's code that compute on tiles of floats.
 double countArithmetic(mlir::Operation *kernel);
 

@@ -47,6 +47,10 @@ def WidenTotals : FormulaPass<"alg-widen-totals"> {
   let summary = "Add the stored parts of a long sum in f64";
 }
 
+def SummarizeMasks : CostedPass<"alg-summarize-masks"> {
+  let summary = "Store the least and greatest of each run of the data that a mask reads";
+}
+
 def PlaceResults : FormulaPass<"alg-place-results"> {
   let summary = "Have a stage over the digits of a result's axes write that result";
 }

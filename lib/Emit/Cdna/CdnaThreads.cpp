@@ -162,6 +162,15 @@ std::array<Value, 2> CdnaThreads::pairUp(Value word, int64_t mask) {
                  {b.mul(b.apply<arith::XOrIOp>(lane, mask), 4), word}, i32)};
 }
 
+Value CdnaThreads::readLane(Value word, Value from) {
+  return b.call("amdgcn.readlane", {word, from}, word.getType());
+}
+
+Value CdnaThreads::ballot(Value flag) {
+  return arith::TruncIOp::create(b, b.getI32Type(),
+                                 b.call("amdgcn.ballot", flag, b.getI64Type()));
+}
+
 Value CdnaThreads::vote(Value flag) {
   return b.compare(arith::CmpIPredicate::ne,
                    b.call("amdgcn.ballot", flag, b.getI64Type()), 0);

@@ -38,6 +38,8 @@ public:
   bool combineTwo(mlir::Value &first, mlir::Value &second,
                   tile::Combiner kind) override;
   mlir::Value readFirstLane(mlir::Value word) override;
+  mlir::Value readLane(mlir::Value word, mlir::Value from) override;
+  mlir::Value ballot(mlir::Value flag) override;
   mlir::Value vote(mlir::Value flag) override;
   mlir::Value widenFloat8(mlir::Value code, mlir::Type from) override;
   mlir::Value narrowFloat8(mlir::Value single, mlir::Type to) override;

@@ -117,6 +117,11 @@ Value PtxThreads::readFirstLane(Value word) {
   return shuffle(word, NVVM::ShflKind::idx, 0);
 }
 
+Value PtxThreads::ballot(Value flag) {
+  return b.ptx("vote.sync.ballot.b32 $0, $1, -1;", flag, b.getI32Type())
+      .front();
+}
+
 Value PtxThreads::vote(Value flag) {
   return b.ptx("vote.sync.any.pred $0, $1, -1;", flag, b.getI1Type()).front();
 }

@@ -28,7 +28,8 @@ public:
   mlir::Value getThread() override;
   void synchronizeRole() override;
 
-  mlir::Value readLane(mlir::Value word, mlir::Value from);
+  mlir::Value readLane(mlir::Value word, mlir::Value from) override;
+  mlir::Value ballot(mlir::Value flag) override;
   std::array<mlir::Value, 2> pairUp(mlir::Value word, int64_t mask) override;
   mlir::Value readFirstLane(mlir::Value word) override;
   void finishStores() override { b.syncWarp(); }

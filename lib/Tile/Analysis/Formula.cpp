@@ -6,6 +6,7 @@
 
 #include "Formula.h"
 
+#include "MaskPattern.h"
 #include "Tile/TileOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -151,6 +152,20 @@ Formula::Formula(func::FuncOp function, const alg::Typical &typical)
               : !isa<alg::RedoOp>(op) && inherits(written))
       written.insert_range(op->getResults());
   });
+}
+
+Formula::~Formula() = default;
+
+MaskPattern &Formula::getPattern(ArrayRef<Value> conditions, Value row,
+                                 Value column) {
+  SmallVector<const void *> key = {row.getAsOpaquePointer(),
+                                   column.getAsOpaquePointer()};
+  for (Value condition : conditions)
+    key.push_back(condition.getAsOpaquePointer());
+  std::unique_ptr<MaskPattern> &pattern = patterns[key];
+  if (!pattern)
+    pattern = std::make_unique<MaskPattern>(*this, conditions, row, column);
+  return *pattern;
 }
 
 LogicalResult Formula::verify(func::FuncOp function) {

@@ -13,12 +13,18 @@
 #include "Tile/TileOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
+#include <map>
+
 namespace raddle::tile {
+
+class MaskPattern;
 
 /// A fused function, with the analyses that all of its tilings share.
 class Formula {
 public:
   Formula(mlir::func::FuncOp function, const alg::Typical &typical);
+
+  ~Formula();
 
   /// Whether the function is in the form that the Fuse stage leaves.
   static mlir::LogicalResult verify(mlir::func::FuncOp function);
@@ -46,6 +52,10 @@ public:
   }
   /// An integer's value at those sizes, with each index halfway; or NaN.
   double getTypicalValue(mlir::Value value);
+  /// What these conditions on `column` keep in tiles along `row`.
+  MaskPattern &getPattern(llvm::ArrayRef<mlir::Value> conditions,
+                          mlir::Value row, mlir::Value column);
+
   /// Where an axis of a result stands, as a function of `axes`.
   mlir::Value getPosition(mlir::Value axis) const;
   /// What a block writes to `result`, or adds to it.
@@ -114,6 +124,8 @@ public:
 
 private:
   llvm::DenseMap<mlir::Value, double> typicalValues;
+  std::map<llvm::SmallVector<const void *>, std::unique_ptr<MaskPattern>>
+      patterns;
   llvm::DenseSet<mlir::Value> stateful, reduced, written;
 };
 

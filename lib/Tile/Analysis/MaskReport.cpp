@@ -35,7 +35,7 @@ public:
       return llvm::formatv("{0}", llvm::format("%g", real.convertToDouble()));
     if (auto size = dyn_cast<alg::SizeOp>(op))
       return alg::spellSize(size.getExpr(), /*isNested=*/true);
-    if (isa<CastOpInterface>(op))
+    if (isa<CastOpInterface, alg::BoundedOp>(op))
       return spell(op->getOperand(0), isOperand);
     if (auto read = dyn_cast<alg::ReadOp>(op))
       return spell(read.getTensor()) + "[" + list(read.getSubscripts()) + "]";

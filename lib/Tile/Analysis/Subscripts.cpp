@@ -131,47 +131,4 @@ Trend findTrend(Formula &formula, Value value, Value index, int64_t group) {
   return TrendFinder(formula, index, group).get(value);
 }
 
-static std::optional<APInt> evaluate(Value value, Value index, int64_t position,
-                                     int depth) {
-  if (value == index)
-    return APInt(64, position);
-  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
-    return constant;
-  Operation *op = value.getDefiningOp();
-  if (!op || depth == 0 || !isa<arith::ArithDialect>(op->getDialect()))
-    return std::nullopt;
-  SmallVector<APInt, 3> x;
-  for (Value operand : op->getOperands()) {
-    std::optional<APInt> known = evaluate(operand, index, position, depth - 1);
-    if (!known)
-      return std::nullopt;
-    x.push_back(*known);
-  }
-  return llvm::TypeSwitch<Operation *, std::optional<APInt>>(op)
-      .Case([&](arith::AddIOp) { return x[0] + x[1]; })
-      .Case([&](arith::SubIOp) { return x[0] - x[1]; })
-      .Case([&](arith::MulIOp) { return x[0] * x[1]; })
-      .Case([&](arith::AndIOp) { return x[0] & x[1]; })
-      .Case([&](arith::XOrIOp) { return x[0] ^ x[1]; })
-      .Case([&](arith::SelectOp) { return x[0].isOne() ? x[1] : x[2]; })
-      .Case([&](arith::CmpIOp compare) {
-        return APInt(
-            1, arith::applyCmpPredicate(compare.getPredicate(), x[0], x[1])
-                   ? 1
-                   : 0);
-      })
-      .Case([&](arith::FloorDivSIOp) -> std::optional<APInt> {
-        if (!x[1].isStrictlyPositive())
-          return std::nullopt;
-        return llvm::APIntOps::RoundingSDiv(x[0], x[1], APInt::Rounding::DOWN);
-      })
-      .Default([](Operation *) { return std::nullopt; });
-}
-
-std::optional<int64_t> evaluateAt(Value value, Value index, int64_t position) {
-  constexpr int deepest = 6;
-  std::optional<APInt> known = evaluate(value, index, position, deepest);
-  return known ? known->trySExtValue() : std::nullopt;
-}
-
 } // namespace raddle::tile

@@ -31,11 +31,6 @@ constexpr int64_t anyGroup = int64_t{1} << 62;
 Trend findTrend(Formula &formula, mlir::Value value, mlir::Value index,
                 int64_t group);
 
-/// The integer `value` where `index` is at `position`, if nothing else goes
-/// into it.
-std::optional<int64_t> evaluateAt(mlir::Value value, mlir::Value index,
-                                  int64_t position);
-
 } // namespace raddle::tile
 
 #endif // RADDLE_LIB_TILE_ANALYSIS_SUBSCRIPTS_H

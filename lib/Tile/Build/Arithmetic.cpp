@@ -107,6 +107,7 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
             get<Reductions>().lowerSweep(sweep, home);
             return home.values.lookup(value);
           })
+          .Case([&](alg::BoundedOp op) { return lower(op.getValue(), home); })
           .Case([&](alg::RedoOp redo) {
             return get<Redo>().lowerRedo(redo, home);
           })
@@ -118,7 +119,10 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
             return get<Positions>().lowerQuotient(op, home);
           })
           .Case([&](arith::SIToFPOp op) {
-            return get<Positions>().lowerDistance(op, home);
+            return get<Positions>().lowerConversion(op, home);
+          })
+          .Case([&](arith::CmpIOp op) {
+            return get<Positions>().lowerComparison(op, home);
           })
           .Case([&](arith::SelectOp select) {
             return get<Ranges>().lowerKeptSelect(select, home);

@@ -8,6 +8,7 @@
 
 #include "Analysis/Subscripts.h"
 #include "Formula/Affine.h"
+#include "Formula/Sample.h"
 #include "Loads.h"
 #include "Ranges.h"
 #include "UnorderedAdds.h"
@@ -118,11 +119,13 @@ findSources(const RegisterLayout &layout, Value subscript, Value index,
     auto [row, column] = locate(layout.registers, reg);
     registers[{row, column}] = reg;
   }
+  fuse::Sample sample;
   SmallVector<int64_t> sources(layout.getNumRegisters());
   for (int64_t lane : llvm::seq(countValues(layout.lanes))) {
     int64_t first = locate(layout.lanes, lane)[1];
     for (auto [place, reg] : registers) {
-      auto position = evaluateAt(subscript, index, first + place.second);
+      sample.set(index, first + place.second);
+      std::optional<int64_t> position = sample.evaluate(subscript);
       if (!position)
         return std::nullopt;
       int64_t source = *position < 0 || *position >= size
@@ -224,8 +227,11 @@ Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
         index && isRegisterTile(type) &&
         runsAlongLastAxis(formula, read, index, getShape(type)[dim])) {
       contiguous = b.getI64IntegerAttr(dim);
-      // A redo asks nothing of the launch.
-      if (!home.isRedo)
+      // A redo asks nothing of the launch. Nor does a lone row beside a
+      // product, or an odd length would cost the whole pipeline.
+      if (!home.isRedo &&
+          (!b.arrangement.isAccumulator() || getShape(type)[1 - dim] > 1 ||
+           isa<IntegerAttr>(formula.getShape(read).getValue().back())))
         vector = chooseVector(read, index, getLayout(type).getRun(dim));
     }
 

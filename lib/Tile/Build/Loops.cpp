@@ -6,9 +6,12 @@
 
 #include "Loops.h"
 
+#include "Analysis/MaskReport.h"
+#include "Formula/SumOfProducts.h"
 #include "Grid.h"
 #include "Products.h"
 #include "Ranges.h"
+#include "Surveys.h"
 #include "UnorderedAdds.h"
 #include "raddle/Cost/Cost.h"
 
@@ -267,9 +270,36 @@ Values Loops::repeat(Scopes homes, Range range, int64_t step,
   return op.getResults();
 }
 
-double Loops::estimateTrips(Operation *reduction, int64_t extent) {
+/// Whether a limit comes from data, or from an index of a few positions.
+static bool isSampled(Formula &formula, const MaskParts &parts) {
+  auto varies = [&](std::pair<int64_t, Value> term) {
+    return std::isnan(formula.getTypicalValue(term.second)) ||
+           llvm::any_of(formula.free.get(term.second), fuse::isShort);
+  };
+  return llvm::any_of(parts.limits, [&](const Limit &limit) {
+    return llvm::any_of(limit.uniform, varies);
+  });
+}
+
+double Loops::estimateTrips(Operation *reduction, int64_t extent,
+                            Scope &scope) {
   const MaskParts &parts = get<Ranges>().getMaskParts(reduction);
   Value index = getBoundIndex(reduction);
+  if (auto &surveys = get<Surveys>();
+      !surveys.findSurveyed(reduction, scope).empty()) {
+    MaskPattern::Trips trips = surveys.countTrips(reduction, extent);
+    return std::max(surveys.isWorthListing(reduction, extent, scope)
+                        ? trips.live
+                        : trips.span,
+                    1.0);
+  }
+  // Limits that differ from tile to tile have no one typical value.
+  if (auto sweep = dyn_cast<alg::SweepOp>(reduction);
+      sweep && parts.residue.empty() && isSampled(formula, parts))
+    if (MaskPattern &pattern = formula.getPattern(
+            getConditions(sweep.getMask()), tiling.row, index);
+        !pattern.hasUnknownData && extent >= productDepth)
+      return std::max(pattern.count(tiling.getRows(), extent).span, 1.0);
   double positions = estimateKept(formula, parts, index);
   // A limit that moves with the row is taken to be a diagonal.
   int64_t overhang =
@@ -341,15 +371,38 @@ void Loops::foldSerially(Operation *reduction, Scope &home, bool tiled,
   };
   Values states = gatherInits(homes, inits);
   record(reduction, homes,
-         repeat(homes, range, extent, estimateTrips(reduction, extent), states,
+         repeat(homes, range, extent,
+                estimateTrips(reduction, extent, homes.front()), states,
                 visit));
+}
+
+Loops::Span Loops::findSpan(Operation *reduction, int64_t extent,
+                            int64_t alignment, Scope &home) {
+  TileBuilder &b = *home.builder;
+  auto [some, all] = get<Ranges>().getKeptRangesOfTile(reduction, home);
+  // TMA needs an aligned start. With nothing to do, padding trips read nothing.
+  Value isEmpty =
+      b.apply<arith::CmpIOp>(some.end, some.begin, arith::CmpIPredicate::sle);
+  Value first = b.select(
+      isEmpty, b.add(getSize(getBoundIndex(reduction), b), b.i64(alignment)),
+      some.begin);
+  first = b.apply<arith::AndIOp>(first, b.i64(-alignment));
+  auto sinceFirst = [&](Value position) {
+    return b.narrow(b.max(b.sub(position, first), b.i64(0)));
+  };
+  Value trips = b.ceilDiv(sinceFirst(some.end), extent);
+  Value interiorBegin = b.i32(0);
+  if (!startsAt0(get<Ranges>().getMaskParts(reduction)))
+    interiorBegin = b.ceilDiv(sinceFirst(all.begin), extent);
+  return {first, trips, interiorBegin,
+          b.apply<arith::DivUIOp>(sinceFirst(all.end), b.i32(extent))};
 }
 
 /// Builds a loop that is scheduled.
 void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
                           Inits inits, Body body) {
   TileBuilder &b = *homes.front().builder;
-  Value index = getBoundIndex(reduction), zero = b.i64(0);
+  Value index = getBoundIndex(reduction);
   // The body of one may be the first to need the result of another.
   llvm::SaveAndRestore outerReduction(lowering.pipelined, reduction);
   llvm::SaveAndRestore outerLoop(loop, LoopOp());
@@ -360,25 +413,21 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
                 startsAt0(get<Ranges>().getMaskParts(reduction)));
   int64_t extent = blocks.extent;
   get<Ranges>().reportSkips(reduction, homes.front(), /*tiled=*/true, extent);
-  auto [some, all] =
-      get<Ranges>().getKeptRangesOfTile(reduction, homes.front());
-
-  // TMA needs an aligned start. With nothing to do, padding trips read nothing.
-  Value isEmpty =
-      b.apply<arith::CmpIOp>(some.end, some.begin, arith::CmpIPredicate::sle);
-  Value first = b.select(
-      isEmpty, b.add(getSize(index, b), b.i64(blocks.alignment)), some.begin);
-  first = b.apply<arith::AndIOp>(first, b.i64(-blocks.alignment));
-  auto sinceFirst = [&](Value position) {
-    return b.narrow(b.max(b.sub(position, first), zero));
-  };
-  Value trips = b.ceilDiv(sinceFirst(some.end), extent);
-  Value interiorBegin = b.i32(0);
-  if (!startsAt0(get<Ranges>().getMaskParts(reduction)))
-    interiorBegin = b.ceilDiv(sinceFirst(all.begin), extent);
-  Value interiorEnd =
-      b.apply<arith::DivUIOp>(sinceFirst(all.end), b.i32(extent));
-
+  Surveys &surveys = get<Surveys>();
+  std::optional<BlockList> list;
+  Span span;
+  if (tiled && surveys.isWorthListing(reduction, extent, homes.front())) {
+    auto [some, all] =
+        get<Ranges>().getRangesWithinLimits(reduction, homes.front());
+    list = surveys.list(reduction, extent, some, all, homes.front());
+    span = {b.mul(b.widen(b.ceilDiv(b.narrow(getSize(index, b)), extent)),
+                  b.i64(extent)),
+            list->live, b.i32(0), list->full};
+    blocks.areAligned = true;
+  } else {
+    span = findSpan(reduction, extent, blocks.alignment, homes.front());
+  }
+  auto [first, trips, interiorBegin, interiorEnd] = span;
   if (reduction == get<UnorderedAdds>().addingSweep && tiling.row) {
     const Binding &rows = *homes.front().find(tiling.row);
     Value overhangs =
@@ -389,8 +438,16 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
   loop = LoopOp::create(b, ValueRange(states).getTypes(), trips, interiorBegin,
                         interiorEnd, states, Formula::getSize(index), nullptr,
                         nullptr);
-  loop->setAttr(typicalTripsAttr,
-                b.getF64FloatAttr(estimateTrips(reduction, extent)));
+  loop->setAttr(typicalTripsAttr, b.getF64FloatAttr(estimateTrips(
+                                      reduction, extent, homes.front())));
+  if (!surveys.findSurveyed(reduction, homes.front()).empty()) {
+    MaskPattern::Trips typical = surveys.countTrips(reduction, extent);
+    double all = list ? typical.live : typical.span;
+    // A pipeline's first trip and its last are never interior.
+    double masked =
+        std::min(all, all - (list ? typical.full : typical.interior) + 1);
+    loop->setAttr(typicalMaskedAttr, b.getF64FloatAttr(masked));
+  }
   // The plan is built again from this block, so only later loops may see a cut.
   if (pipelined.size() == 1)
     tiling.loopBlock = extent;
@@ -401,8 +458,12 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
 
   b.setInsertionPoint(loop);
   TileBuilder inner = b.within(&block);
+  Value trip = loop.getTrip();
   Value origin = inner.widen(
-      inner.add(b.narrow(first), inner.mul(loop.getTrip(), b.i32(extent))));
+      list ? list->findOrigin(trip, b.narrow(first), inner)
+           : inner.add(b.narrow(first), inner.mul(trip, b.i32(extent))));
+  Value isPartial =
+      list ? inner.less(b.sub(list->full, b.i32(1)), trip) : nullptr;
   Binding binding = tiled
                         ? get<Grid>().bindColumns(index, origin, extent, inner)
                         : Binding{origin};
@@ -412,6 +473,7 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
                                      [&](Scope &home, ValueRange own) {
                                        Scope scope = home.nest(inner);
                                        scope.inPipeline = true;
+                                       scope.isPartial = isPartial;
                                        scope.indices[index] = binding;
                                        return body(scope, own);
                                      }));

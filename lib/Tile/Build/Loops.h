@@ -22,9 +22,16 @@ public:
   void fold(mlir::Operation *reduction, Scope &home, Inits inits, Body body);
   Values repeat(Scopes homes, Range range, int64_t step, double typicalTrips,
                 mlir::ValueRange inits, LoopBody body);
-  double estimateTrips(mlir::Operation *reduction, int64_t extent);
+  double estimateTrips(mlir::Operation *reduction, int64_t extent,
+                       Scope &scope);
 
 private:
+  /// Where a pipelined loop starts, its trips, and those that need no mask.
+  struct Span {
+    mlir::Value first, trips, interiorBegin, interiorEnd;
+  };
+  Span findSpan(mlir::Operation *reduction, int64_t extent, int64_t alignment,
+                Scope &home);
   bool isPipelinedToo(mlir::Operation *reduction, Scope &home);
   int64_t getGrain(mlir::Operation *reduction) const;
   bool canTile(mlir::Operation *reduction, Scope &home);

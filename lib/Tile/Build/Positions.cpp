@@ -6,6 +6,7 @@
 
 #include "Positions.h"
 
+#include "Formula/IntegerRange.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -14,61 +15,110 @@ using enum raddle::alg::SizeOperator;
 
 namespace raddle::tile {
 
-/// Bounds on an integer made of positions and sizes, in units of the largest
-/// that a tiled index may have. Those are added to `limited`.
-static std::optional<Point> findBounds(Value value, SetVector<Value> &limited,
-                                       int depth = 0) {
-  constexpr int deepest = 4;
+/// How many operations back an integer is followed.
+constexpr int deepest = 6;
+
+/// Bounds on an integer, if each index and size in `limited` is under 2^30.
+static ConstantIntRanges findRange(Value value, SetVector<Value> &limited,
+                                   int depth = 0) {
+  auto between = [](int64_t least, int64_t most) {
+    return ConstantIntRanges::fromSigned(APInt(64, least, true),
+                                         APInt(64, most, true));
+  };
   Operation *op = value.getDefiningOp();
   auto size = dyn_cast_or_null<alg::SizeOp>(op);
-  if (isa_and_present<alg::IndexOp>(op) ||
-      (size && isa<StringAttr>(size.getExpr()))) {
+  auto [least, most] = fuse::findRange(value);
+  if (most >= maxTiledSize && (isa_and_present<alg::IndexOp>(op) ||
+                               (size && isa<StringAttr>(size.getExpr())))) {
     limited.insert(value);
-    return Point{0, 1};
+    return between(0, maxTiledSize - 1);
   }
-  if (depth == deepest ||
-      !isa_and_present<arith::AddIOp, arith::SubIOp, math::AbsIOp>(op))
-    return std::nullopt;
-  auto a = findBounds(op->getOperands().front(), limited, depth + 1);
-  auto b = findBounds(op->getOperands().back(), limited, depth + 1);
-  if (!a || !b)
-    return std::nullopt;
-  Point bounds = {(*a)[0] + (*b)[0], (*a)[1] + (*b)[1]};
-  if (isa<arith::SubIOp>(op))
-    bounds = {(*a)[0] - (*b)[1], (*a)[1] - (*b)[0]};
-  if (isa<math::AbsIOp>(op))
-    bounds = {0, std::max(-(*a)[0], (*a)[1])};
-  return std::max(-bounds[0], bounds[1]) <= 2 ? std::optional(bounds)
-                                              : std::nullopt;
+  ConstantIntRanges range = between(least, most);
+  if (auto own = dyn_cast_or_null<InferIntRangeInterface>(op);
+      own && depth < deepest &&
+      llvm::all_of(
+          op->getOperandTypes(), [](Type x) { return x.isInteger(64); }))
+    own.inferResultRanges(
+        llvm::map_to_vector<2>(
+            op->getOperands(),
+            [&](Value x) { return findRange(x, limited, depth + 1); }),
+        [&](Value, const ConstantIntRanges &found) { range = found; });
+  if (auto size = dyn_cast_or_null<math::AbsIOp>(op); size && depth < deepest)
+    if (ConstantIntRanges inner =
+            findRange(size.getOperand(), limited, depth + 1);
+        !inner.smin().isMinSignedValue())
+      return between(0, std::max(-inner.smin().getSExtValue(),
+                                 inner.smax().getSExtValue()));
+  return range;
 }
 
-/// Converts a difference of positions from 32 bits, since 64 take the slow
-/// special-function unit. Returns null for other integers.
-Value Positions::lowerDistance(arith::SIToFPOp convert, Scope &home) {
+/// Whether all `values` fit 32 bits. What that needs becomes a requirement.
+bool Positions::fitNarrow(ValueRange values) {
   SetVector<Value> limited;
-  if (!home.inPipeline || !findBounds(convert.getIn(), limited))
-    return nullptr;
+  for (Value value : values)
+    if (ConstantIntRanges range = findRange(value, limited);
+        !range.smin().isSignedIntN(32) || !range.smax().isSignedIntN(32))
+      return false;
   for (Value term : limited) {
     auto size = term.getDefiningOp<alg::SizeOp>();
     kernel.require(makeSize(AtMost,
                             size ? size.getExpr() : Formula::getSize(term),
                             maxTiledSize - 1),
-                   "positions that become floats must be under 2^30");
+                   "positions that a loop computes with must be under 2^30");
   }
+  return true;
+}
+
+/// Converts from 32 bits, since 64 take the slow special-function unit. Returns
+/// null for an integer that may need more.
+Value Positions::lowerConversion(arith::SIToFPOp convert, Scope &home) {
+  if (!home.inPipeline || !convert.getIn().getType().isInteger(64) ||
+      !convert.getIn().getDefiningOp() ||
+      convert.getIn().getDefiningOp<alg::ReadOp>() ||
+      fuse::isByte(convert.getIn()) || !fitNarrow(convert.getIn()))
+    return nullptr;
   return home.builder->convert<arith::SIToFPOp>(
       lowerNarrow(convert.getIn(), home), convert.getType());
 }
 
-Value Positions::lowerNarrow(Value distance, Scope &home) {
-  Operation *op = distance.getDefiningOp();
+/// The same for a comparison that a whole tile makes.
+Value Positions::lowerComparison(arith::CmpIOp compare, Scope &home) {
+  using enum arith::CmpIPredicate;
+  if (!home.inPipeline || !compare.getLhs().getType().isInteger(64) ||
+      !isWhole(compare, home) ||
+      !llvm::is_contained({eq, ne, slt, sle, sgt, sge},
+                          compare.getPredicate()) ||
+      !fitNarrow(compare.getOperands()))
+    return nullptr;
+  Value left = lowerNarrow(compare.getLhs(), home);
+  return home.builder->apply<arith::CmpIOp>(
+      left, lowerNarrow(compare.getRhs(), home), compare.getPredicate());
+}
+
+bool Positions::isWhole(Value value, Scope &scope) {
+  return findIndexAlong(0, value, scope) && findIndexAlong(1, value, scope);
+}
+
+/// The low 32 bits of `value`. Rows and columns are cut before they meet.
+Value Positions::lowerNarrow(Value value, Scope &scope, int depth) {
+  Scope &home = findHome(value, scope);
   TileBuilder &b = *home.builder;
-  if (op->getNumOperands() == 0)
-    return b.narrow(lower(distance, home));
-  Value first = lowerNarrow(op->getOperand(0), home);
-  if (isa<math::AbsIOp>(op))
-    return math::AbsIOp::create(b, first);
-  Value second = lowerNarrow(op->getOperand(1), home);
-  return isa<arith::AddIOp>(op) ? b.add(first, second) : b.sub(first, second);
+  Operation *op = value.getDefiningOp();
+  bool isModular =
+      isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
+                      arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);
+  if (depth == deepest || !isWhole(value, home) ||
+      (!isModular && !(isa<math::AbsIOp, arith::MinSIOp, arith::MaxSIOp>(op) &&
+                       fitNarrow(op->getOperands()))))
+    return b.narrow(lower(value, home));
+  Values operands = b.broadcastTogether(
+      llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+        return lowerNarrow(operand, home, depth + 1);
+      }));
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  copy->getResult(0).setType(operands.front().getType());
+  return copy->getResult(0);
 }
 
 /// `index // G` as one number, where the tile lies within a group. Returns null

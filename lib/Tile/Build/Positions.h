@@ -15,11 +15,14 @@ class Positions : Part {
 public:
   using Part::Part;
 
-  mlir::Value lowerDistance(mlir::arith::SIToFPOp convert, Scope &home);
+  mlir::Value lowerConversion(mlir::arith::SIToFPOp convert, Scope &home);
+  mlir::Value lowerComparison(mlir::arith::CmpIOp compare, Scope &home);
   mlir::Value lowerQuotient(mlir::arith::FloorDivSIOp quotient, Scope &home);
 
 private:
-  mlir::Value lowerNarrow(mlir::Value distance, Scope &home);
+  bool fitNarrow(mlir::ValueRange values);
+  bool isWhole(mlir::Value value, Scope &scope);
+  mlir::Value lowerNarrow(mlir::Value value, Scope &scope, int depth = 0);
 };
 
 } // namespace raddle::tile

@@ -96,7 +96,7 @@ std::pair<Range, Range> Ranges::getKeptRangesOfTile(Operation *reduction,
   auto [some, all] = getRangesWithinLimits(reduction, scope);
   if (get<Surveys>().findSurveyed(reduction, scope).empty())
     return {some, all};
-  get<Surveys>().narrowBySurvey(reduction, some, all, scope);
+  get<Surveys>().narrow(reduction, some, all, scope);
   return keptRanges[key] = {some, all};
 }
 
@@ -197,7 +197,7 @@ void Ranges::reportSkips(Operation *reduction, Scope &scope, bool tiled,
   reportMask(kernel, formula, sweep,
              {getMaskParts(sweep), get<Surveys>().findSurveyed(sweep, scope),
               llvm::filter_to_vector(getConditions(sweep.getMask()), isTested),
-              extent, get<Loops>().estimateTrips(sweep, extent)});
+              extent, get<Loops>().estimateTrips(sweep, extent, scope)});
 }
 
 /// Whether each of the positions along a tile's columns is before `end`.
@@ -285,6 +285,8 @@ Value Ranges::mayHoldUnkept(Scope &scope, bool endsInZeros) {
   alg::SweepOp sweep = scope.sweep;
   if (!get<Surveys>().hasInterior(sweep, *scope.parent))
     return arith::ConstantIntOp::create(b, 1, 1);
+  if (scope.isPartial)
+    return scope.isPartial;
   Range all = getKeptRangesOfTile(sweep, *scope.parent).second;
   const Binding binding = *scope.find(sweep.getIndex());
   Value end = b.add(binding.origin, b.i64(binding.extent));

@@ -19,6 +19,8 @@ public:
   const MaskParts &getMaskParts(mlir::Operation *reduction);
   std::pair<Range, Range> getKeptRangesOfTile(mlir::Operation *reduction,
                                               Scope &scope);
+  std::pair<Range, Range> getRangesWithinLimits(mlir::Operation *reduction,
+                                                Scope &scope);
   mlir::Value mayKeepSomeRow(alg::SweepOp sweep, Scope &scope);
   double estimateNeededShare(alg::SweepOp sweep);
   void reportSkips(mlir::Operation *reduction, Scope &scope, bool tiled,
@@ -37,8 +39,6 @@ private:
   Range getRange(llvm::ArrayRef<Limit> limits, mlir::Value index, Scope &scope);
   Range getKeptRangeOfRow(mlir::Operation *reduction, mlir::Value row,
                           Scope &scope);
-  std::pair<Range, Range> getRangesWithinLimits(mlir::Operation *reduction,
-                                                Scope &scope);
 
   llvm::DenseMap<mlir::Operation *, std::unique_ptr<MaskParts>> masks;
   llvm::DenseMap<std::pair<mlir::Operation *, mlir::Block *>,

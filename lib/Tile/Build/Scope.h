@@ -53,6 +53,8 @@ struct Scope {
   /// Whether this scope, or one around it, computes the written form of an
   /// `alg.redo`.
   bool isRedo = false;
+  /// On a trip from a list of blocks: whether the mask may remove some term.
+  mlir::Value isPartial;
   llvm::DenseMap<mlir::Value, Binding> indices;
   llvm::DenseMap<mlir::Value, mlir::Value> values;
 

@@ -1,133 +1,345 @@
-//===- Surveys.cpp - What masks keep, where only the data can tell --------===//
+//===- Surveys.cpp - The blocks that a tile needs -------------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// A condition such as `valid[j]` or `label[i] == label[j]` gives no bound on j.
-// But before its loop, a tile can find the first and last position that may
-// pass: one that is valid, or whose label lies between those of its rows. If
-// all between them pass and the rows have one label, that range needs no mask.
-// This holds for any data, and is tight if equal labels stand together.
+// A condition such as `abs(i - j) <= w` or `label[i] == label[j]` is no bound
+// on j. But before its loop, each warp can run the mask's `BoxTest` on every
+// block, a lane to each. That holds for any data, and is tight if what a mask
+// keeps stands together.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Surveys.h"
 
+#include "Analysis/MaskReport.h"
+#include "Formula/Affine.h"
 #include "Ranges.h"
+
+#include <numeric>
+
 using namespace mlir;
 
 namespace raddle::tile {
 
-/// The side of an equation that depends on `index` and the other one, if just
-/// one does.
-static std::pair<Value, Value> getSides(Value condition, Value index,
-                                        Formula &formula) {
-  auto equation = condition.getDefiningOp<arith::CmpIOp>();
-  if (!equation || equation.getPredicate() != arith::CmpIPredicate::eq ||
-      !equation.getLhs().getType().isInteger(64))
-    return {};
-  Value own = equation.getLhs(), other = equation.getRhs();
-  if (formula.free.dependsOn(other, index))
-    std::swap(own, other);
-  if (formula.free.dependsOn(other, index))
-    return {};
-  return {own, other};
+using Step = BoxTest::Step;
+
+/// The positions that one lane tests, unless data asks for fewer.
+constexpr int64_t usualStep = 64;
+/// The most tests that a lane makes for one block.
+constexpr int64_t mostBoxes = 4;
+/// A list takes registers in every role, and must save this share of the trips.
+constexpr double worthListing = 0.1;
+
+static Value toInteger(Value value, TileBuilder &b) {
+  return value.getType().isInteger(1)
+             ? b.convert<arith::ExtUIOp>(value, b.getI64Type())
+             : value;
+}
+
+Value BlockList::findOrigin(Value trip, Value past, TileBuilder &b) const {
+  Value isFull = b.less(trip, full);
+  Value block = NthOp::create(b, b.select(isFull, fullOnes, partialOnes),
+                              b.select(isFull, trip, b.sub(trip, full)));
+  Value origin =
+      b.add(first, b.mul(b.select(isListed, block, trip), b.i32(extent)));
+  return b.select(b.less(trip, live), origin, past);
+}
+
+MaskPattern &Surveys::getPattern(Operation *reduction) {
+  auto sweep = cast<alg::SweepOp>(reduction);
+  return formula.getPattern(getConditions(sweep.getMask()), tiling.row,
+                            sweep.getIndex());
+}
+
+MaskPattern::Trips Surveys::countTrips(Operation *reduction, int64_t extent) {
+  return getPattern(reduction).count(tiling.getRows(), extent);
+}
+
+BoxTest Surveys::makeTest(Operation *reduction, BoxTest::Depth depth) {
+  return {formula, get<Ranges>().getMaskParts(reduction).residue, tiling.row,
+          getBoundIndex(reduction), depth};
 }
 
 Values Surveys::findSurveyed(Operation *reduction, Scope &scope) {
   const Binding *rows = tiling.row ? scope.find(tiling.row) : nullptr;
+  const MaskParts &parts = get<Ranges>().getMaskParts(reduction);
   if (reduction != lowering.pipelined || !rows || !rows->origin ||
       scope.divergent)
     return {};
+  auto [entry, isNew] = decided.try_emplace(reduction);
+  if (!isNew)
+    return entry->second;
   Value index = getBoundIndex(reduction);
-  auto isScalar = [&](Value other) {
-    return other == index || other == tiling.row ||
-           (other != tiling.column && !isReduced(other));
-  };
-  Values found;
-  for (Value condition : get<Ranges>().getMaskParts(reduction).residue) {
-    if (formula.involvesReduction(condition) ||
-        !formula.free.dependsOn(condition, index) ||
-        !llvm::all_of(formula.free.get(condition), isScalar))
-      continue;
-    Value own = getSides(condition, index, formula).first;
-    if (!formula.free.dependsOn(own ? own : condition, tiling.row))
-      found.push_back(condition);
+  for (Value condition : parts.residue) {
+    if (tiling.column && tiling.column != index &&
+        formula.free.dependsOn(condition, tiling.column))
+      return entry->second = {};
+    BoxTest test(formula, condition, tiling.row, index, BoxTest::Summaries);
+    if (test.rowGrain != BoxTest::anyLength && !rows->isAligned)
+      return entry->second = {};
+    if (test.steps[test.keepsSome].kind != Step::Constant)
+      entry->second.push_back(condition);
   }
-  return found;
+  return entry->second;
 }
 
 bool Surveys::hasInterior(Operation *reduction, Scope &scope) {
-  return findSurveyed(reduction, scope).size() ==
-         get<Ranges>().getMaskParts(reduction).residue.size();
+  size_t residue = get<Ranges>().getMaskParts(reduction).residue.size();
+  return residue == 0 || findSurveyed(reduction, scope).size() == residue;
 }
 
-SurveyOp Surveys::survey(Value index, Range range, Scope &scope,
-                         function_ref<Values(Scope &)> visit) {
+SurveyOp Surveys::surveyRows(Value value, Scope &scope) {
   TileBuilder &b = *scope.builder;
-  auto op = SurveyOp::create(b, range.begin, range.end);
+  SurveyOp &op = surveyed[{value, b.getBlock()}];
+  if (op)
+    return op;
+  const Binding &rows = *scope.find(tiling.row);
+  op = SurveyOp::create(
+      b, rows.origin,
+      b.min(b.add(rows.origin, b.i64(rows.extent)), getSize(tiling.row, b)));
   Block &body = op.getRegion().emplaceBlock();
   TileBuilder inner = b.within(&body);
   Scope point = scope.nest(inner);
   point.canLoad = false;
   point.divergent = true;
-  point.indices[index] = {body.addArgument(b.getI64Type(), b.getLoc())};
+  point.indices[tiling.row] = {body.addArgument(b.getI64Type(), b.getLoc())};
   // What the body hoists to this scope must come before it.
+  OpBuilder::InsertionGuard guard(b);
   b.setInsertionPoint(op);
-  YieldOp::create(inner, visit(point));
-  b.setInsertionPointAfter(op);
+  YieldOp::create(inner, toInteger(lower(value, point), inner));
   return op;
 }
 
-void Surveys::narrowBySurvey(Operation *reduction, Range &some, Range &all,
+Surveys::Verdict Surveys::runOnBox(const BoxTest &test, Value index, Range rows,
+                                   Range columns, Scope &tile, Scope &lane) {
+  TileBuilder &b = *lane.builder;
+  Scope corner = lane.nest(b);
+  corner.indices[tiling.row] = {rows.begin};
+  corner.indices[index] = {columns.begin};
+  // Only what the verdict needs is built.
+  Values values(test.steps.size());
+  auto build = [&](auto &self, int64_t number) -> Value {
+    const Step &step = test.steps[number];
+    if (values[number])
+      return values[number];
+    Value x = step.kind >= Step::Add ? self(self, step.a) : nullptr;
+    Value y = step.kind >= Step::Add ? self(self, step.b) : nullptr;
+    Value &own = values[number];
+    switch (step.kind) {
+    case Step::Constant:
+      return own = b.i64(step.a);
+    case Step::FirstRow:
+      return own = rows.begin;
+    case Step::LastRow:
+      return own = b.sub(rows.end, b.i64(1));
+    case Step::FirstColumn:
+      return own = columns.begin;
+    case Step::LastColumn:
+      return own = b.sub(columns.end, b.i64(1));
+    case Step::AtCorner:
+      return own = toInteger(lower(step.value, corner), b);
+    case Step::Least:
+      return own = surveyRows(step.value, tile).getLeast();
+    case Step::Greatest:
+      return own = surveyRows(step.value, tile).getGreatest();
+    case Step::Add:
+      return own = b.add(x, y);
+    case Step::Subtract:
+      return own = b.sub(x, y);
+    case Step::Multiply:
+      return own = b.mul(x, y);
+    case Step::Divide:
+      return own = b.apply<arith::FloorDivSIOp>(x, y);
+    case Step::Min:
+      return own = b.min(x, y);
+    case Step::Max:
+      return own = b.max(x, y);
+    case Step::Less:
+      return own = toInteger(b.less(x, y), b);
+    }
+    llvm_unreachable("every kind is handled");
+  };
+  Value all = b.less(b.i64(0), build(build, test.keepsAll));
+  return {all, b.less(b.i64(0), build(build, test.keepsSome))};
+}
+
+/// Takes the tile's rows, and the block, in as many boxes as the grains ask.
+Surveys::Verdict Surveys::runOnBlock(const BoxTest &test, Value index,
+                                     Value first, Value length, Scope &tile,
+                                     Scope &lane) {
+  TileBuilder &b = *lane.builder;
+  auto cut = [](int64_t whole, int64_t grain) {
+    return grain == BoxTest::anyLength ? whole : std::gcd(whole, grain);
+  };
+  const Binding &rows = *tile.find(tiling.row);
+  int64_t height = cut(rows.extent, test.rowGrain);
+  int64_t extent = fuse::getSmallConstant(length).value_or(1);
+  int64_t boxes = extent / cut(extent, test.columnGrain);
+  Value width = boxes == 1 ? length : b.i64(extent / boxes);
+  Verdict total;
+  for (int64_t down = 0; down < rows.extent; down += height)
+    for (int64_t across : llvm::seq(boxes)) {
+      // A box past the last row stands for that row.
+      Value top = b.add(rows.origin, b.i64(down)),
+            left = b.add(first, b.mul(width, b.i64(across)));
+      Value bottom = b.min(b.add(top, b.i64(height)), getSize(tiling.row, b));
+      Verdict own =
+          runOnBox(test, index, {b.min(top, b.sub(bottom, b.i64(1))), bottom},
+                   {left, b.add(left, width)}, tile, lane);
+      total = {b.both(total.all, own.all),
+               total.some ? b.apply<arith::OrIOp>(total.some, own.some)
+                          : own.some};
+    }
+  return total;
+}
+
+/// Tests the blocks of `step` positions from the start of `range` on.
+SiftOp Surveys::sift(Range range, Value step, size_t tests, double typicalCount,
+                     Scope &scope, function_ref<Values(Scope &, Value)> visit) {
+  TileBuilder &b = *scope.builder;
+  Value length = b.narrow(b.max(b.sub(range.end, range.begin), b.i64(0)));
+  Value count = b.apply<arith::DivUIOp>(
+      b.add(length, b.sub(b.narrow(step), b.i32(1))), b.narrow(step));
+  SmallVector<Type> counts(tests, b.getI32Type()), lists(tests, b.getI64Type());
+  auto op = SiftOp::create(b, counts, counts, counts, lists, count);
+  Block &body = op.getRegion().emplaceBlock();
+  TileBuilder inner = b.within(&body);
+  Scope lane = scope.nest(inner);
+  lane.canLoad = false;
+  lane.divergent = true;
+  Value number = inner.widen(body.addArgument(b.getI32Type(), b.getLoc()));
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(op);
+  YieldOp::create(inner,
+                  visit(lane, inner.add(range.begin, inner.mul(number, step))));
+  op->setAttr(typicalTripsAttr,
+              b.getF64FloatAttr(
+                  std::max(std::ceil(typicalCount / SiftOp::batch), 1.0)));
+  return op;
+}
+
+/// The positions of the blocks from the first that passes a test to the last.
+static Range getPassing(SiftOp op, size_t test, Range range, Value step,
+                        TileBuilder &b) {
+  auto locate = [&](Value number) {
+    return b.add(range.begin, b.mul(b.widen(number), step));
+  };
+  return {locate(op.getBegin()[test]),
+          b.min(locate(op.getEnd()[test]), range.end)};
+}
+
+/// How many blocks of `step` are typically left after `narrowRoughly`.
+double Surveys::countTested(Operation *reduction, int64_t step) {
+  auto sweep = cast<alg::SweepOp>(reduction);
+  auto rough = llvm::filter_to_vector(
+      getConditions(sweep.getMask()), [&](Value condition) {
+        return BoxTest(formula, condition, tiling.row, sweep.getIndex(),
+                       BoxTest::Summaries)
+                   .columnGrain == BoxTest::anyLength;
+      });
+  double size = formula.getTypicalSize(sweep.getIndex());
+  double span = formula.getPattern(rough, tiling.row, sweep.getIndex())
+                    .count(tiling.getRows(), usualStep)
+                    .span *
+                usualStep;
+  return std::min(span + size / SiftOp::batch, size) /
+         static_cast<double>(step);
+}
+
+/// Cuts a long range by one batch of tests. It then starts at a multiple of
+/// `step`.
+Range Surveys::narrowRoughly(Operation *reduction, Range range, int64_t step,
                              Scope &scope) {
   TileBuilder &b = *scope.builder;
   Value index = getBoundIndex(reduction);
-  Binding tile = *scope.find(tiling.row);
-  Range rows = {tile.origin, b.min(b.add(tile.origin, b.i64(tile.extent)),
-                                   getSize(tiling.row, b))};
-  Values conditions = findSurveyed(reduction, scope);
+  range.begin = b.mul(
+      b.widen(b.apply<arith::DivUIOp>(b.narrow(range.begin), b.i32(step))),
+      b.i64(step));
+  BoxTest test = makeTest(reduction, BoxTest::NoData);
+  if (test.steps[test.keepsSome].kind == Step::Constant ||
+      formula.getTypicalSize(index) <=
+          static_cast<double>(2 * SiftOp::batch * step))
+    return range;
+  Value length = b.narrow(b.max(b.sub(range.end, range.begin), b.i64(1)));
+  Value wide =
+      b.mul(b.widen(b.ceilDiv(length, SiftOp::batch * step)), b.i64(step));
+  SiftOp found = sift(
+      range, wide, /*tests=*/1, /*typicalCount=*/1, scope,
+      [&](Scope &lane, Value first) {
+        return Values{runOnBlock(test, index, first, wide, scope, lane).some};
+      });
+  return getPassing(found, 0, range, wide, b);
+}
 
-  DenseMap<Value, SurveyOp> labels;
-  Value isExact;
-  for (Value condition : conditions) {
-    if (!formula.free.dependsOn(condition, tiling.row))
-      continue;
-    SurveyOp found = labels[condition] =
-        survey(tiling.row, rows, scope, [&](Scope &row) -> Values {
-          return {lower(getSides(condition, index, formula).second, row),
-                  arith::ConstantIntOp::create(*row.builder, 1, 1)};
-        });
-    isExact = b.both(isExact, b.equal(found.getLeast(), found.getGreatest()));
-  }
+void Surveys::narrow(Operation *reduction, Range &some, Range &all,
+                     Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  BoxTest test = makeTest(reduction, BoxTest::Summaries);
+  int64_t step = std::min(usualStep, test.columnGrain);
+  Range range = narrowRoughly(reduction, some, step, scope);
+  Value length = b.i64(step);
+  SiftOp found = sift(range, length, /*tests=*/2, countTested(reduction, step),
+                      scope, [&](Scope &lane, Value first) {
+                        Verdict own = runOnBlock(test, getBoundIndex(reduction),
+                                                 first, length, scope, lane);
+                        return Values{own.some, own.all};
+                      });
+  Range live = getPassing(found, 0, range, length, b),
+        full = getPassing(found, 1, range, length, b);
+  Value isOneRun = b.equal(b.sub(found.getEnd()[1], found.getBegin()[1]),
+                           found.getPassed()[1]);
+  some = {b.max(some.begin, live.begin), live.end};
+  all = {b.max(all.begin, full.begin),
+         b.select(isOneRun, b.min(all.end, full.end), b.i64(0))};
+}
 
-  SurveyOp passing = survey(index, some, scope, [&](Scope &point) -> Values {
-    TileBuilder &at = *point.builder;
-    auto isAtMost = [&](Value x, Value y) {
-      return at.apply<arith::CmpIOp>(x, y, arith::CmpIPredicate::sle);
-    };
-    Value mayPass;
-    for (Value condition : conditions) {
-      SurveyOp found = labels.lookup(condition);
-      if (!found) {
-        mayPass = at.both(mayPass, lower(condition, point));
-        continue;
-      }
-      Value label = lower(getSides(condition, index, formula).first, point);
-      mayPass = at.both(mayPass, isAtMost(found.getLeast(), label));
-      mayPass = at.both(mayPass, isAtMost(label, found.getGreatest()));
-    }
-    return {lower(index, point), mayPass};
-  });
+bool Surveys::isWorthListing(Operation *reduction, int64_t extent,
+                             Scope &scope) {
+  if (findSurveyed(reduction, scope).empty())
+    return false;
+  BoxTest test = makeTest(reduction, BoxTest::Summaries);
+  if (test.columnGrain != BoxTest::anyLength &&
+      extent > mostBoxes * std::gcd(extent, test.columnGrain))
+    return false;
+  MaskPattern::Trips trips = countTrips(reduction, extent);
+  return (test.rowGrain != BoxTest::anyLength &&
+          getPattern(reduction).hasUnknownData) ||
+         trips.span - trips.live + (trips.full - trips.interior) / 2 >
+             worthListing * trips.span;
+}
 
-  Value zero = b.i64(0);
-  some.begin = b.min(passing.getLeast(), getSize(index, b));
-  some.end = b.max(b.add(passing.getGreatest(), b.i64(1)), zero);
-  isExact =
-      b.both(isExact, b.equal(b.sub(some.end, some.begin), passing.getCount()));
-  all.begin = b.max(all.begin, some.begin);
-  all.end = b.select(isExact, b.min(all.end, some.end), zero);
+BlockList Surveys::list(Operation *reduction, int64_t extent, Range some,
+                        Range all, Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  BoxTest test = makeTest(reduction, BoxTest::Summaries);
+  Range range = narrowRoughly(reduction, some, extent, scope);
+  Value length = b.i64(extent);
+  SiftOp found =
+      sift(range, length, /*tests=*/2, countTested(reduction, extent), scope,
+           [&](Scope &lane, Value first) {
+             TileBuilder &at = *lane.builder;
+             Verdict own = runOnBlock(test, getBoundIndex(reduction), first,
+                                      length, scope, lane);
+             Value isFull = at.both(
+                 own.all,
+                 at.both(at.less(at.sub(all.begin, at.i64(1)), first),
+                         at.less(at.add(first, at.i64(extent - 1)), all.end)));
+             return Values{
+                 isFull,
+                 at.both(own.some, at.equal(isFull, at.zero(at.getI1Type())))};
+           });
+  Value end = b.max(found.getEnd()[0], found.getEnd()[1]);
+  Value isListed = b.less(end, b.i32(SiftOp::listed + 1));
+  return {.extent = extent,
+          .first = b.narrow(range.begin),
+          .full = b.select(isListed, found.getPassed()[0], b.i32(0)),
+          .live = b.select(
+              isListed, b.add(found.getPassed()[0], found.getPassed()[1]), end),
+          .fullOnes = found.getList()[0],
+          .partialOnes = found.getList()[1],
+          .isListed = isListed};
 }
 
 } // namespace raddle::tile

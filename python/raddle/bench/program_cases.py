@@ -45,7 +45,10 @@ def _resnet() -> Case:
         shapes = [(3, before), (3, after), (1, before)][: 2 if before == after else 3]
         filters += [(bf16[f"{after} * C", n, n, f"{x} * C"], 4 * after) for n, x in shapes]
     filters.append((bf16[1000, "8 * C"], known["P"]))
-    types = (bf16["N", "P", "P", 3], *(x for w, _ in filters for x in (w, TensorType(bf16, w.shape[:1]))))
+    types = (
+        bf16["N", "P", "P", 3],
+        *(x for w, _ in filters for x in (w, TensorType(bf16, w.shape[:1]))),
+    )
     products = sum(
         math.prod(sizes.evaluate(w.shape, known)) * (known["P"] // step) ** 2 for w, step in filters
     )

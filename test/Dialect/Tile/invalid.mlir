@@ -410,7 +410,7 @@ func.func @f(%a: !tile.shared<64, 32, f8E5M2>) {
 
 func.func @f(%n: i64) {
   // expected-error @+1 {{to an i64 and an i1}}
-  %0:3 = tile.survey %n to %n {
+  %0:2 = tile.survey %n to %n {
   ^bb0(%position: i64):
     tile.yield %position : i64
   }

@@ -28,8 +28,9 @@ def found():
 @pytest.mark.parametrize("variant", [case.variant for case in representatives(all_cases())])
 def test_pytorch_computes_what_the_spec_says(found, variant):
     case = found["variants"][variant]
-    # A derived spec rounds its inner tensors to f32.
-    assert case["formula"] < 1e-14
+    # A whole program's spec rounds between its layers, and the exact formula does not.
+    is_program = variant in ("llama", "resnet18", "block-gradient")
+    assert case["formula"] < (2**-5 if is_program else 1e-14)
     assert case["right"] <= 1 < min([case["wrong"], *case.get("rows", ())])
     for distance in case["peers"].values():
         assert re.search(NEEDS_A_GPU, distance) if isinstance(distance, str) else distance < 0.01

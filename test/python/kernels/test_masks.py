@@ -1,0 +1,206 @@
+"""Masks of any spelling: they are right, and a loop takes only the blocks that keep something."""
+
+import functools
+import os
+import random
+
+import accuracy
+import numpy as np
+import pytest
+from targets import TARGET
+
+import raddle as rd
+from raddle import bf16, bool_, i32, i64
+
+pytestmark = pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
+
+TYPICAL, FEATURES = 8192, 64
+X = bf16["H", "S", FEATURES]
+
+
+def attention(seen, fill=None):
+    @rd.operator
+    def masked(q, k, v, *data):
+        h, i, j, d, e = rd.indices("h i j d e")
+        s = rd.sum(d, q[h, i, d] * k[h, j, d]) / 8
+        kept = seen(i, j, *data)
+        p = rd.softmax(j, rd.where(kept, s, fill)) if fill else rd.softmax(j, s, where=kept)
+        return rd.sum(j, p * v[h, j, e]).to(bf16).axes(h, i, e)
+
+    return masked
+
+
+def documents(length):
+    return np.int32(np.arange(length) // 300)
+
+
+def starts(length):
+    return 300 * documents(length)
+
+
+def table(length, side=128):
+    blocks = -(-length // side)
+    return np.random.default_rng(0).random((blocks, blocks)) < 0.25
+
+
+def padding(length):
+    return (np.arange(length) >= 150) & (np.arange(length) < length // 2)
+
+
+# The same function serves NumPy and the notation. Then come each tensor's type and data.
+MASKS = {
+    "distance": (lambda i, j: abs(i - j) <= 200,),
+    "square": (lambda i, j: (i - j) * (i - j) < 40_000,),
+    "negated": (lambda i, j: ~((j > i) | (i - j > 300)),),
+    "sinks": (lambda i, j: (j <= i) & ((i - j < 200) | (j < 4)),),
+    "chunks": (lambda i, j: (j <= i) & (i // 384 == j // 384),),
+    "stripes": (lambda i, j: (i >> 7) % 3 == j // 128 % 3,),
+    "starts": (lambda i, j, start: (start[i] <= j) & (j <= i), (i32["S"], starts)),
+    "labels": (lambda i, j, doc: doc[i] == doc[j], (i32["S"], documents)),
+    "padding": (lambda i, j, valid: valid[j] & (i >= 0), (bool_["S"], padding)),
+    "table": (lambda i, j, keep: keep[i // 128, j // 128] & (j <= i), (bool_["N", "N"], table)),
+    "fine_table": (
+        lambda i, j, keep: keep[i // 64, j // 64],
+        (bool_["N", "N"], functools.partial(table, side=64)),
+    ),
+}
+
+
+@functools.cache
+def build(name, fill=None):
+    seen, *data = MASKS[name]
+    typical = {f"data{n}": make(TYPICAL) for n, (_, make) in enumerate(data)}
+    types = [type_ for type_, _ in data]
+    return attention(seen, fill).compile(
+        X, X, X, *types, target=TARGET, typical={"H": 32, "S": TYPICAL, **typical}
+    )
+
+
+def draw(length):
+    rng = np.random.default_rng(length)
+    return [accuracy.normal(rng, bf16, 1, length, FEATURES) for _ in range(3)]
+
+
+def keeps(seen, length, *data):
+    i = np.arange(length)
+    return np.broadcast_to(seen(i[:, None], i[None], *data), (length, length))
+
+
+def check(compiled, kept, *data, **options):
+    q, k, v = draw(len(kept))
+    # What no row keeps never matters.
+    unused = np.where(kept.any(0)[:, None], 0, np.nan).astype(bf16.numpy)
+    result = compiled.simulate(q, k + unused, v + unused, *data, **options)
+    rows = kept.any(1)
+    exact, plain = accuracy.attention(q, k, v, kept)
+    accuracy.assert_accurate(result[:, rows], exact[:, rows], plain[:, rows])
+    assert not result[:, ~rows].any()
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_only_blocks_that_keep_a_term_are_multiplied(name):
+    seen, *makers = MASKS[name]
+    compiled, counts = build(name), {}
+    for length in 77, 1531:
+        data = [make(length) for _, make in makers]
+        kept = keeps(seen, length, *data)
+        counts.clear()
+        check(compiled, kept, *data, counts=counts)
+    tiles = compiled.report["kernels"][-1]["tiles"]
+    rows, extent = tiles["rows"]["extent"], tiles["loop"]["extent"]
+    live = sum(
+        kept[top : top + rows, left : left + extent].any()
+        for top in range(0, length, rows)
+        for left in range(0, length, extent)
+    )
+    flops = sum(count.tensor_flops for count in counts.values())
+    assert 0 < flops <= 1.3 * live * rows * extent * 4 * FEATURES
+
+
+def test_labels_in_no_order():
+    labels = np.random.default_rng(0).integers(-2, 2, 700, np.int32)
+    check(build("labels"), keeps(MASKS["labels"][0], 700, labels), labels)
+
+
+def test_typical_data_is_costed():
+    unknown = attention(MASKS["starts"][0]).compile(
+        X, X, X, i32["S"], target=TARGET, typical={"H": 32, "S": TYPICAL}
+    )
+    for figure in "predicted_seconds", "bound_seconds":
+        assert build("starts").report[figure] < unknown.report[figure] / 3
+
+
+@pytest.mark.parametrize(
+    ("typical", "message"),
+    [
+        ({"q": np.zeros((1, 1, FEATURES), int)}, "q and its typical data must both hold integers"),
+        ({"data0": np.zeros(3)}, "data0 and its typical data must both hold integers"),
+        ({"data0": np.zeros((2, 2), int)}, r"typical data of data0 has shape \(2, 2\)"),
+    ],
+)
+def test_bad_typical_data(typical, message):
+    with pytest.raises(rd.Error, match=message):
+        attention(MASKS["starts"][0]).compile(X, X, X, i32["S"], target=TARGET, typical=typical)
+
+
+def test_a_condition_that_wraps():
+    def seen(i, j, w):
+        return abs((i - j) * w) <= 100
+
+    compiled = attention(seen).compile(X, X, X, i64, target=TARGET, typical={"data0": 1})
+    for w in 1, 2**61, 2**63 - 1:
+        with np.errstate(over="ignore"):
+            check(compiled, keeps(seen, 400, np.int64(w)), w)
+
+
+@pytest.mark.parametrize("fill", [-1e9, float(np.finfo(np.float32).min), -2000])
+def test_a_finite_fill_skips_blocks_and_stays_exact(fill):
+    def seen(i, j):
+        return (j < i) & (i - j < 200)
+
+    operator = attention(seen, fill)
+    compiled = operator.compile(X, X, X, target=TARGET, typical={"H": 32, "S": TYPICAL})
+    (mask,) = compiled.report["kernels"][0]["masks"]
+    assert mask["trips"] < mask["trips_unmasked"] / 8
+    # The first row keeps nothing, and the scores of another lie under the highest fill.
+    q, k, v = draw(150)
+    k[..., 0], q[0, 90, 0] = 1, -2e4
+    result, expected = compiled.simulate(q, k, v), operator.reference(q, k, v)
+    assert max(accuracy.errors(result, expected)) < 2**-6
+    np.testing.assert_allclose(expected[0, 0], v[0].astype(float).mean(0))
+
+
+def random_mask(rng):
+    """The text of a condition on i, j and the integers `x`."""
+
+    def integer(depth):
+        if depth == 0:
+            return rng.choice(["i", "j", "i", "j", "(i - j)", "x[i]", "x[j]", "x[j // 64]"])
+        a, number = integer(depth - 1), rng.choice([2, 3, 64, 100, 128, 300])
+        forms = [f"abs({a} - {number})", f"({a} // {number})", f"({a} % {number * 2})"]
+        return rng.choice([*forms, f"({a} {rng.choice('+-*')} {integer(depth - 1)})", a])
+
+    def condition(depth):
+        if depth == 0:
+            sign = rng.choice(["<", "<=", ">", ">=", "==", "!="])
+            other = rng.choice([integer(1), rng.randrange(300)])
+            return f"({integer(rng.randrange(3))} {sign} {other})"
+        a, b = condition(depth - 1), condition(rng.randrange(depth))
+        return rng.choice([f"({a} & {b})", f"({a} | {b})", f"({a} ^ {b})", f"(~{a} & {b})"])
+
+    return condition(rng.randrange(3))
+
+
+@pytest.mark.parametrize(
+    "seed", range(*map(int, os.environ.get("RADDLE_MASK_SEEDS", "0,6").split(",")))
+)
+def test_a_random_mask(seed):
+    seen = eval(f"lambda i, j, x: {random_mask(random.Random(seed))}")
+    typical = {"H": 32, "data0": starts(TYPICAL)}
+    compiled = attention(seen).compile(X, X, X, i32["S"], target=TARGET, typical=typical)
+    x = starts(645) - 100
+    kept = keeps(seen, len(x), np.int64(x))
+    if kept.any():
+        check(compiled, kept, x)
+    else:
+        assert not compiled.simulate(*draw(len(x)), x).any()
