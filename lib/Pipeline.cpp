@@ -89,6 +89,7 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   OpPassManager fusion(ModuleOp::getOperationName());
   buildRegionFusion(fusion, options);
   pm.addNestedPass<func::FuncOp>(fuse::createReduceByDigits());
+  pm.addNestedPass<func::FuncOp>(fuse::createFlattenSweeps());
   pm.addPass(
       fuse::createOrderProducts({options.target, options.machine, typical}));
   pm.addPass(fuse::createFormRegions(

@@ -84,12 +84,14 @@ LogicalResult AlgDialect::verifyOperationAttribute(Operation *op,
           .Cases({kExactAttr, kSeldomAttr, kYieldsTiesAttr, kSharesTiesAttr,
                   kKeptCastAttr, kScaledCastAttr},
                  isFlag)
-          .Cases({kInPlaceAttr, kUnorderedAttr}, isFlag && isTensor)
+          .Cases({kInPlaceAttr, kUnorderedAttr, kSummaryAttr},
+                 isFlag && isTensor)
           .Cases({kPlacingAttr, kAnyOrderAttr}, isFlag && isa<ReduceOp>(op))
           .Case(kInRangeAttr, isFlag && isa<ReadOp>(op))
           .Case(kStorageAttr, is16BitType(value) && isTensor &&
                                   op->getOperand(0).getType().isF32())
           .Case(kSourcesAttr, isSourceList(value) && isTensor)
+          .Case(kTypicalAttr, isa<DenseIntElementsAttr>(value) && isTensor)
           .Case(kFusedAttr, isFlag && isFunction)
           .Case(kStageAttr, count >= 0 && isTensor)
           .Cases({kPartsAttr, kChunkLengthAttr}, count > 0 && isa<IndexOp>(op))

@@ -57,6 +57,8 @@ inline constexpr llvm::StringLiteral kSourcesAttr = "alg.sources";
 
 /// On an `alg.tensor`: the number of its stage. Without it, the number is 0.
 inline constexpr llvm::StringLiteral kStageAttr = "alg.stage";
+/// On an `alg.tensor`: it only bounds the data of a mask.
+inline constexpr llvm::StringLiteral kSummaryAttr = "alg.summary";
 /// On a function: it is a plan or a stage, and Fuse has finished with it.
 inline constexpr llvm::StringLiteral kFusedAttr = "alg.fused";
 

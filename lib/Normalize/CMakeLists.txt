@@ -2,6 +2,7 @@ raddle_passes(Normalize)
 
 raddle_library(RaddleNormalize
   FindBound.cpp
+  FlattenSweeps.cpp
   InlineTensors.cpp
   LiftMasks.cpp
   MergeIndices.cpp

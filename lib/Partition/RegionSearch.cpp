@@ -273,8 +273,8 @@ bool RegionSearch::improve() {
   llvm::erase_if(merges, [&](const Merge &merge) {
     size_t kernels = 0;
     for (RegionTrial *part : getTrials(merge.parts))
-      kernels += std::max<size_t>(part->stages.size(), 1);
-    return merge.trial->stages.empty() || merge.trial->stages.size() >= kernels;
+      kernels += std::max<size_t>(part->countPieces(), 1);
+    return merge.trial->stages.empty() || merge.trial->countPieces() >= kernels;
   });
   trials.predict(getMerged());
   trials.predict(getUndecidedParts());
@@ -290,8 +290,8 @@ bool RegionSearch::improve() {
   });
   // One that Fuse has cut may gain most only by a merge within it.
   llvm::stable_sort(merges, [](const Merge &x, const Merge &y) {
-    return std::pair(x.trial->stages.size(), -x.gain) <
-           std::pair(y.trial->stages.size(), -y.gain);
+    return std::pair(x.trial->countPieces(), -x.gain) <
+           std::pair(y.trial->countPieces(), -y.gain);
   });
 
   // Merges that lie apart in the order of regions cannot make a cycle.
@@ -339,6 +339,15 @@ bool RegionSearch::isOneEnclosure() const {
   });
 }
 
+/// Such a tensor may decide a mask, which skips blocks only once it is stored.
+bool RegionSearch::reducesIntegers() const {
+  return llvm::any_of(countTo(program.size()), [&](unsigned number) {
+    alg::ReduceOp reduce = program[number].reduction;
+    return reduce && !reduce.isArg() && reduce.getType().isInteger() &&
+           !program[number].readers.empty();
+  });
+}
+
 bool RegionSearch::isWholeEnough() {
   Merge whole = makeWhole();
   const Machine &machine = setting.machine;
@@ -347,7 +356,8 @@ bool RegionSearch::isWholeEnough() {
       kNearBound * (whole.trial->bound.getSeconds() / machine.getSeconds(1) +
                     static_cast<double>(machine.latencies.launch));
   return beats(*whole.trial->time, {least, least}, 1) &&
-         (whole.trial->time->cycles <= near || isOneEnclosure());
+         (whole.trial->time->cycles <= near ||
+          (isOneEnclosure() && !reducesIntegers()));
 }
 
 bool RegionSearch::prefersWhole() {

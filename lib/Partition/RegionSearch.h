@@ -56,6 +56,7 @@ private:
   double getAllowance(const Merge &merge);
   Merge makeWhole();
   bool isOneEnclosure() const;
+  bool reducesIntegers() const;
 
   const Program &program;
   RegionTrials &trials;

@@ -49,6 +49,14 @@ static std::vector<const void *> describe(func::FuncOp function) {
   return key;
 }
 
+size_t RegionTrial::countPieces() const {
+  return llvm::count_if(stages, [](func::FuncOp stage) {
+    return llvm::none_of(stage.getOps<alg::TensorOp>(), [](Operation *tensor) {
+      return tensor->hasAttr(alg::kSummaryAttr);
+    });
+  });
+}
+
 RegionTrial &RegionTrials::add(func::FuncOp function) {
   RegionTrial &trial =
       trials.emplace_back(RegionTrial{ModuleOp::create(function.getLoc())});

@@ -20,6 +20,9 @@ namespace raddle::fuse {
 
 /// What is known of a region, and of all that are equal to it.
 struct RegionTrial {
+  /// The stages that Fuse has cut it into. A mask's summary is none.
+  size_t countPieces() const;
+
   /// The region's function, and then what the Fuse stage has made of it.
   mlir::OwningOpRef<mlir::ModuleOp> module;
   bool isFused = false;

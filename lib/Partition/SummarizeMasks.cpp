@@ -35,7 +35,10 @@ static Value summarize(ScalarBuilder &b, alg::ReadOp read, Value index,
   for (Value &axis : axes)
     axis = renamed.lookup_or(axis, axis);
   Digits runs(index, kRun);
-  Value own = substitute(b, free, runs.apply(b, free, read), renamed);
+  // Past the end a read gives 0, which would widen the last run's bounds.
+  Value last = b.make<arith::SubIOp>(getSize(b, index), b.integer(1));
+  renamed[index] = b.make<arith::MinSIOp>(runs.getPosition(b), last);
+  Value own = substitute(b, free, read, renamed);
   axes.push_back(runs.group);
   subscripts.push_back(runs.getQuotient(b));
   bool isBool = read.getType().isInteger(1);
@@ -45,8 +48,9 @@ static Value summarize(ScalarBuilder &b, alg::ReadOp read, Value index,
         runs.member, Value());
     if (isBool)
       extreme = b.less(b.integer(0), extreme);
-    return b.make<alg::ReadOp>(read.getType(), store(b, extreme, axes, stage),
-                               subscripts);
+    alg::TensorOp tensor = store(b, extreme, axes, stage);
+    tensor->setAttr(alg::kSummaryAttr, b.getUnitAttr());
+    return b.make<alg::ReadOp>(read.getType(), tensor, subscripts);
   };
   Value least = bound(alg::ReduceKind::Min);
   return alg::BoundedOp::create(b, read, least, bound(alg::ReduceKind::Max));

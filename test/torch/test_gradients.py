@@ -178,15 +178,19 @@ def test_gradient_is_right_and_stores_nothing_large(name, saved):
         queries, keys = (sizes.evaluate(x.shape, workload.typical) for x in types[:2])
         large = 2 * math.prod(queries[:3]) * keys[2]
         assert len(backward.kernels) <= (4 if saved else 6)
-    if large and workload.operator.__name__ != "gemm_transposed":
-        residuals = sum(4 * math.prod(sizes.evaluate(x.shape, workload.typical)) for x in kept)
-        assert backward.report["workspace_bytes"] + residuals <= large / 4 * MULTIPROCESSORS / 132
-    # With 256 features, a trip's tiles overflow the smallest shared memories.
-    fits = not name.endswith("d256") or not (
-        TARGET == "sm_120" or (TARGET == "gfx942" and not saved)
+    residuals = sum(4 * math.prod(sizes.evaluate(x.shape, workload.typical)) for x in kept)
+    is_lean = (
+        not large
+        or workload.operator.__name__ == "gemm_transposed"
+        or backward.report["workspace_bytes"] + residuals <= large / 4 * MULTIPROCESSORS / 132
     )
-    if workload.has_product and workload.typical.get("M") != 1 and fits:
-        assert [x for k in backward.report["kernels"] for x in k["off_tensor_cores"]] == []
+    slow = [x for k in backward.report["kernels"] for x in k["off_tensor_cores"]]
+    if name.endswith("d256") and (TARGET == "sm_120" or (TARGET == "gfx942" and not saved)):
+        # A trip's tiles overflow the smallest shared memories, so one of the two must give.
+        assert is_lean or not slow
+    else:
+        assert is_lean
+        assert not slow or not workload.has_product or workload.typical.get("M") == 1
 
     def draw(trial, seed):
         """For each gradient: the kernels', the reference and the plain implementation's."""

@@ -17,6 +17,10 @@ def ReduceByDigits : FormulaPass<"alg-reduce-by-digits"> {
   let summary = "Leave out the work that quotients and remainders of indices repeat or remove";
 }
 
+def FlattenSweeps : FormulaPass<"alg-flatten-sweeps"> {
+  let summary = "Give one index to a product and to the reductions over its two";
+}
+
 def InlineTensors : FormulaPass<"alg-inline-tensors"> {
   let summary = "Check a formula, and replace reads of its own tensors";
 }

@@ -204,3 +204,32 @@ def test_a_random_mask(seed):
         check(compiled, kept, x)
     else:
         assert not compiled.simulate(*draw(len(x)), x).any()
+
+
+def test_offsets_that_a_mask_searches_are_searched_once():
+    def seen(i, j, offsets):
+        b = rd.index("b")
+        return (rd.max(b, offsets[b], where=offsets[b] <= i) <= j) & (j <= i)
+
+    typical = {"H": 32, "S": TYPICAL, "data0": np.arange(0, TYPICAL, 300)}
+    compiled = attention(seen).compile(X, X, X, i32["B"], target=TARGET, typical=typical)
+    check(compiled, keeps(MASKS["starts"][0], 700, starts(700)), np.int32([0, 300, 600]))
+    assert compiled.report["predicted_seconds"] < 1.3 * build("starts").report["predicted_seconds"]
+
+
+def test_a_softmax_over_two_indices_is_one_sweep():
+    @rd.operator
+    def by_blocks(q, k, v):
+        h, i, c, t, d, e = rd.indices("h i c t d e")
+        s = rd.sum(d, q[h, i, d] * k[h, c, t, d]) / 8
+        p = rd.softmax((c, t), s, where=abs(64 * c + t - i) <= 200)
+        return rd.sum((c, t), p * v[h, c, t, e]).to(bf16).axes(h, i, e)
+
+    blocks = bf16["H", "C", 64, FEATURES]
+    typical = {"H": 32, "S": TYPICAL, "C": TYPICAL // 64}
+    compiled = by_blocks.compile(X, blocks, blocks, target=TARGET, typical=typical)
+    q, k, v = draw(448)
+    result = compiled.simulate(q, *(x.reshape(1, -1, 64, FEATURES) for x in (k, v)))
+    accuracy.assert_accurate(result, *accuracy.attention(q, k, v, keeps(MASKS["distance"][0], 448)))
+    flat = build("distance").report["predicted_seconds"]
+    assert compiled.report["predicted_seconds"] < 1.3 * flat
