@@ -23,7 +23,9 @@ func.func @chain(%x: tensor<?x512xf32> {alg.shape = ["M", 512]}, %a: tensor<512x
 
 // An inner sum could overflow where the written terms do not.
 // TALL-LABEL: @written
-// TALL: alg.reduce sum %{{.*}} over(%k, %r)
+// TALL: %[[FAST:.*]] = alg.reduce sum %{{.*}} over(%k) :
+// TALL-COUNT-3: alg.reduce max
+// TALL: alg.reordered %[[FAST]] {{.*}} over(%k, %r) {order = {{\[}}[0, 1], 2]}
 func.func @written(%x: tensor<?x512xf32> {alg.shape = ["M", 512]}, %a: tensor<512x512xf32> {alg.shape = [512, 512]},
                    %b: tensor<512x?xf32> {alg.shape = [512, "N"]}) -> tensor<?x?xf32> {
   %m = alg.index "m" size "M"

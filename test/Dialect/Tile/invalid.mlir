@@ -409,11 +409,22 @@ func.func @f(%a: !tile.shared<64, 32, f8E5M2>) {
 // -----
 
 func.func @f(%n: i64) {
-  // expected-error @+1 {{to an i64 and an i1}}
+  // expected-error @+1 {{must map a position to an i64}}
   %0:2 = tile.survey %n to %n {
   ^bb0(%position: i64):
-    tile.yield %position : i64
+    tile.yield %position, %position : i64, i64
   }
+  return
+}
+
+// -----
+
+func.func @f(%n: i32) {
+  // expected-error @+1 {{to an i1 for each test}}
+  %0:4 = tile.sift %n {
+  ^bb0(%number: i32):
+    tile.yield %number : i32
+  } : (i32) (i32) (i32) (i64)
   return
 }
 
