@@ -1,4 +1,4 @@
-"""Causal attention with other masks, scores and weights, over [batch, head, position, feature].
+"""Attention with other masks, scores and weights, over [batch, head, position, feature].
 
 The keys may have fewer heads than the queries, which then share them in groups. The values may have
 another number of features than the keys.
@@ -82,3 +82,48 @@ def packed(q, k, v, document):
     a = Attention(q, k, v)
     same = document[a.b, a.i] == document[a.b, a.j]
     return a.mix(rd.softmax(a.j, a.score, where=a.seen & same))
+
+
+@rd.operator
+def by_offsets(q, k, v, offsets):
+    """The documents of a sequence start at `offsets`, as with `cu_seqlens`."""
+    a, n = Attention(q, k, v), rd.index("n")
+    start = rd.max(n, offsets[a.b, n], where=offsets[a.b, n] <= a.i)
+    return a.mix(rd.softmax(a.j, a.score, where=a.seen & (start <= a.j)))
+
+
+@rd.operator
+def by_blocks(q, k, v, keep, *, block=128):
+    """A table says which blocks of keys each block of queries sees."""
+    a = Attention(q, k, v)
+    return a.mix(rd.softmax(a.j, a.score, where=a.seen & (keep[a.i // block, a.j // block] != 0)))
+
+
+@rd.operator
+def two_sided(q, k, v, *, reach=512):
+    """A query sees the keys within `reach`, on both sides."""
+    a = Attention(q, k, v)
+    return a.mix(rd.softmax(a.j, a.score, where=rd.abs(a.distance) <= reach))
+
+
+@rd.operator
+def streaming(q, k, v, *, window=1024, first=4):
+    """A query sees the latest keys, and the first few."""
+    a = Attention(q, k, v)
+    return a.mix(rd.softmax(a.j, a.score, where=a.seen & ((a.distance < window) | (a.j < first))))
+
+
+@rd.operator
+def chunked(q, k, v, *, chunk=1024):
+    """A query sees only its own chunk."""
+    a = Attention(q, k, v)
+    return a.mix(rd.softmax(a.j, a.score, where=a.seen & (a.i // chunk == a.j // chunk)))
+
+
+@rd.operator
+def neighbourhood(q, k, v, *, side=128, reach=6):
+    """The tokens are an image's pixels in rows of `side`, and each sees a square about itself."""
+    a = Attention(q, k, v)
+    down, across = a.i // side - a.j // side, a.i % side - a.j % side
+    near = (rd.abs(down) <= reach) & (rd.abs(across) <= reach)
+    return a.mix(rd.softmax(a.j, a.score, where=near))

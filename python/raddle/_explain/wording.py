@@ -61,8 +61,7 @@ _VERBS = {
 }
 _EFFECTS = {
     "bound": "bounds the loop over {0}, so blocks that it removes are never loaded",
-    "surveyed": "is looked up before the loop over {0}, which runs from the first position that "
-    "may pass to the last",
+    "surveyed": "is looked up before the loop over {0}, which passes over the blocks it removes",
     "tested": "is tested at each {0}, which is passed over if no row of the tile keeps it",
     "masked": "skips nothing; it masks the terms on every trip over {0}",
 }

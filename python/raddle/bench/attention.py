@@ -63,10 +63,39 @@ def packed(keys: int, document: Any) -> Variant:
     return Variant(seen=lambda b, h, i, j: (j <= i) & (document[b, i] == document[b, j]))
 
 
+def by_offsets(keys: int, offsets: Any) -> Variant:
+    tokens = torch.arange(keys, device=offsets.device)
+    return packed(keys, (offsets[:, None] <= tokens[:, None]).sum(-1))
+
+
+def by_blocks(keys: int, keep: Any, *, block: int) -> Variant:
+    return Variant(seen=lambda b, h, i, j: (j <= i) & (keep[i // block, j // block] != 0))
+
+
+def two_sided(keys: int, *, reach: int) -> Variant:
+    return Variant(seen=lambda b, h, i, j: (i - j).abs() <= reach)
+
+
+def streaming(keys: int, *, window: int, first: int) -> Variant:
+    return Variant(seen=lambda b, h, i, j: (j <= i) & ((i - j < window) | (j < first)))
+
+
+def chunked(keys: int, *, chunk: int) -> Variant:
+    return Variant(seen=lambda b, h, i, j: (j <= i) & (i // chunk == j // chunk))
+
+
+def neighbourhood(keys: int, *, side: int, reach: int) -> Variant:
+    def near(b: Any, h: Any, i: Any, j: Any) -> Any:
+        return ((i // side - j // side).abs() <= reach) & ((i % side - j % side).abs() <= reach)
+
+    return Variant(seen=near)
+
+
 VARIANTS: dict[str, Callable[..., Variant]] = {
     function.__name__: function
     for function in (
         *(grouped, windowed, soft_capped, alibi),
         *(biased, with_sinks, sigmoid_weighted, packed),
+        *(by_offsets, by_blocks, two_sided, streaming, chunked, neighbourhood),
     )
 }

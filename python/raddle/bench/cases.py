@@ -11,6 +11,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from raddle.bench import contents, gradient_cases, program_cases
 from raddle.bench.case import GEMM_STEP, Case, Content, Unit
 from raddle.dtypes import DType, TensorType, bf16, f8e4m3, f16, f32, i8, i32
@@ -29,6 +31,7 @@ ROWS = {
     11: "fp8",
     12: "Gradients",
     13: "Other types, convolutions",
+    14: "Sparse attention",
     15: "Whole programs",
 }
 
@@ -50,6 +53,7 @@ QUICK = (
     "dora-8192x8192x384",
     "k-means-1048576x8192",
     "window-4096",
+    "block-table-16384",
     "llama-12x4x1024",
 )
 
@@ -183,10 +187,11 @@ def _variant(
     extra: tuple[DType | TensorType, Content | None] | None = None,
     group: int = 1,
     features: tuple[int, int] = (128, 128),
+    row: int = 4,
     **details: Any,
 ) -> Case:
     (d, e), shared = features, -(-_HEADS // group)
-    keys = "S" if function == "packed" else "T"
+    keys = "S" if function == "packed" or row == 14 else "T"
     types: list[DType | TensorType] = [
         bf16["B", shared * group, "S", d],
         bf16["B", shared, keys, d],
@@ -197,7 +202,7 @@ def _variant(
         details["contents"] = {} if extra[1] is None else {3: extra[1]}
     details.update(heads=shared * group, features=features)
     details.setdefault("seen", length**2 // 2)
-    return _attention(4, variant, f"attention_variants.{function}", types, length, **details)
+    return _attention(row, variant, f"attention_variants.{function}", types, length, **details)
 
 
 def _variants(length: int) -> Iterator[Case]:
@@ -217,6 +222,30 @@ def _variants(length: int) -> Iterator[Case]:
     in_documents = int(sum(contents.document_lengths(length) ** 2)) // 2
     documents = (i32["B", "S"], contents.documents)
     yield _variant("packed", "packed", length, documents, seen=in_documents)
+
+
+def _sparse_variants() -> Iterator[Case]:
+    length, block, side, reach = _TOKENS, 128, 128, 6
+
+    def sparse(variant: str, function: str, seen: int, extra: Any = None, **constants: int) -> Case:
+        details: dict[str, Any] = {"constants": constants, "typical": {"B": 1, "S": length}}
+        return _variant(variant, function, length, extra, row=14, seen=int(seen), **details)
+
+    offsets = (i32["B", contents.DOCUMENTS + 1], contents.document_offsets)
+    yield sparse("offsets", "by_offsets", sum(contents.document_lengths(length) ** 2) // 2, offsets)
+    blocks = f"(S + {block - 1}) // {block}"
+    in_blocks = (
+        np.tril(contents.kept_blocks(length // block)).sum() * block**2 - length * block // 2
+    )
+    table = (i32[blocks, blocks], contents.block_table)
+    yield sparse("block-table", "by_blocks", in_blocks, table, block=block)
+    half = _WINDOW // 2
+    yield sparse("two-sided", "two_sided", _WINDOW * length - half**2, reach=half)
+    in_window = _WINDOW * length - _WINDOW**2 // 2
+    yield sparse("streaming", "streaming", in_window + 4 * length, window=_WINDOW, first=4)
+    yield sparse("chunks", "chunked", _WINDOW * length // 2, chunk=_WINDOW)
+    in_line = side * (2 * reach + 1) - reach * (reach + 1)
+    yield sparse("neighbourhood", "neighbourhood", in_line**2, side=side, reach=reach)
 
 
 def _decoding() -> Iterator[Case]:
@@ -404,6 +433,7 @@ def all_cases() -> list[Case]:
         *_fp8(),
     ]
     cases += [*gradient_cases.derived_from(cases), *_other_gemms(), *_convolutions()]
+    cases += _sparse_variants()
     block = gradient_cases.backward(program_cases.block())
     cases += [*program_cases.models(), dataclasses.replace(block, row=program_cases.ROW)]
     variants = list(dict.fromkeys(case.variant for case in cases))

@@ -16,6 +16,7 @@ Array: TypeAlias = NDArray[Any]
 PAGE = 16
 
 _DOCUMENT_ENDS = (0.07, 0.11, 0.36, 0.43, 0.71, 0.9, 1)
+DOCUMENTS = len(_DOCUMENT_ENDS)
 
 
 def lengths(request: Request) -> Array:
@@ -73,6 +74,22 @@ def documents(request: Request) -> Array:
     sequences, tokens = request.shape
     runs = (request.random.permutation(document_lengths(tokens)) for _ in range(sequences))
     return np.stack([np.repeat(np.arange(len(run), dtype=np.int32), run) for run in runs])
+
+
+def document_offsets(request: Request) -> Array:
+    """Where each document starts, and where the last ends."""
+    runs = [document_lengths(request.sizes["S"])] * request.shape[0]
+    return np.array([np.cumsum([0, *request.random.permutation(x)]) for x in runs], np.int32)
+
+
+def kept_blocks(blocks: int) -> Array:
+    """A block of queries sees its own keys, and every eighth block in a pattern of its own."""
+    rows, columns = np.ogrid[:blocks, :blocks]
+    return np.asarray((rows == columns) | ((3 * rows + columns) % 8 == 0), np.int32)
+
+
+def block_table(request: Request) -> Array:
+    return kept_blocks(request.shape[0])
 
 
 def expert_offsets(request: Request) -> Array:

@@ -221,7 +221,7 @@ def of(case: Case) -> dict[str, Peer]:
         return {_BLAS: functools.partial(_blas, case)}
     if case.row == 3:
         return _attention_peers(case.constants["causal"])
-    if case.row == 4:
+    if case.row in (4, 14):
         return {"Flex": _deferred(_flex_attention, case)}
     if case.row == 5:
         return _decoding_peers(case)

@@ -13,7 +13,7 @@ import pytest
 
 import raddle as rd
 from raddle import _native
-from raddle.bench import artifacts, inspection_amd, isa, simulated
+from raddle.bench import artifacts, inspection, inspection_amd, isa, simulated
 from raddle.bench.__main__ import main
 from raddle.bench.cases import QUICK, ROWS, all_cases, most_telling_first, representatives
 
@@ -28,7 +28,7 @@ def test_names_are_distinct_and_the_quick_cases_cover_every_row():
 def test_the_quick_cases_whose_peers_need_inductor_run_last():
     first = most_telling_first(all_cases())[: len(QUICK)]
     assert [case.name for case in first] == list(QUICK)
-    needs_inductor = [case.row in (2, 4, 6, 7, 8, 9, 15) for case in first]
+    needs_inductor = [case.row in (2, 4, 6, 7, 8, 9, 14, 15) for case in first]
     assert needs_inductor == sorted(needs_inductor)
 
 
@@ -119,6 +119,12 @@ def test_traffic_shows_a_second_reading_but_not_a_small_operand():
 
     assert traffic(1024) == 1
     assert 1.4 < traffic(16384) <= 2
+
+
+def test_a_loop_over_a_list_of_live_blocks_is_replayed():
+    case = CASES["block-table-16384"]
+    compiled = artifacts.Compiler().compile(case.spec, "sm_90a")[0]
+    assert float(inspection.Inspector().loops(case, compiled)["length"].split()[0]) <= 7
 
 
 def test_a_choice_of_no_case_is_an_error(capsys):

@@ -95,7 +95,8 @@ class _Route:
         """Takes the shortest way wherever a branch depends on something unknown."""
         pending: list[tuple[int, Values, tuple[Step, ...]]]
         pending = [(0, Values.at_entry(warp * WARP), ())]
-        forks: set[int] = set()
+        # What all visits to a fork knew. One that knows otherwise may get further.
+        forks: dict[int, set[tuple[str, int]]] = {}
         for _ in range(_LONGEST_WALK):
             if not pending:
                 break
@@ -109,8 +110,8 @@ class _Route:
             values.execute(instruction)
             if len(choices) == 1:
                 pending.append((choices[0], values, barriers))
-            elif at not in forks:
-                forks.add(at)
+            elif at not in forks or not forks[at] <= values.facts:
+                forks[at] = forks.get(at, values.facts) & values.facts
                 pending += [(choice, values.copy(), barriers) for choice in reversed(choices)]
         return None
 

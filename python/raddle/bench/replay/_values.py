@@ -145,6 +145,10 @@ class Values:
     def copy(self) -> Values:
         return Values(dict(self._known))
 
+    @property
+    def facts(self) -> set[tuple[str, int]]:
+        return set(self._known.items())
+
     def read(self, operand: str) -> Value:
         if operand[:1] in ("-", "~", "!"):
             value = self.read(operand[1:])
