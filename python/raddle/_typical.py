@@ -32,7 +32,7 @@ def separate(
         return typical, {}
     numbers, data = dict(typical), {}
     for name, type_ in signature.items():
-        if isinstance(type_, TensorType) and np.ndim(numbers.get(name)) > 0:
+        if isinstance(type_, TensorType) and np.ndim(numbers.get(name, 0)) > 0:
             data[name] = _check(name, numbers.pop(name), type_)
             for size, given in zip(type_.shape, data[name].shape, strict=True):
                 match size:

@@ -4,7 +4,6 @@ Sweeps are cut into blocks of random sizes that overhang the end. Blocks with no
 run or skipped at random, and extra ones are slipped in. A plan runs its stages in turn.
 """
 
-import functools
 import json
 import math
 import re

@@ -45,7 +45,7 @@ def scales(request: Request) -> Array:
 def weights(request: Request) -> Array:
     """A layer keeps the size of what it is given."""
     drawn = request.random.standard_normal(request.shape, np.float32)
-    return (drawn * math.prod(request.shape[1:]) ** -0.5).astype(bf16.numpy)
+    return np.asarray(drawn * math.prod(request.shape[1:]) ** -0.5, bf16.numpy)
 
 
 def slopes(request: Request) -> Array:

@@ -299,11 +299,11 @@ def block(m: Arithmetic, x: Any, *weights: Any) -> Any:
         return stored(m.product(y, w.T))
 
     y = stored(_normalised(m.wide(x)) * first)
-    heads = (linear(y, w).unflatten(-1, (-1, 128)).transpose(1, 2) for w in (q, k, v))
+    query, key, value = (linear(y, w).unflatten(-1, (-1, 128)).transpose(1, 2) for w in (q, k, v))
     if m.widens_factors:
-        mixed, _ = _attend(m, _plain_or_causal(True), *heads, x.dtype)
+        mixed, _ = _attend(m, _plain_or_causal(True), query, key, value, x.dtype)
     else:
-        mixed = functional.scaled_dot_product_attention(*heads, is_causal=True)
+        mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
     middle = stored(m.wide(x) + linear(stored(mixed).transpose(1, 2).flatten(2), mix))
     y = stored(_normalised(m.wide(middle)) * second)
     hidden = stored(functional.silu(linear(y, gate)) * linear(y, up))
