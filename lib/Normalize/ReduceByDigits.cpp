@@ -173,7 +173,9 @@ struct ReduceByDigits : impl::ReduceByDigitsBase<ReduceByDigits> {
       Value cheaper = op.getKind() == alg::ReduceKind::Sum
                           ? StridedSum(op, free).run()
                           : nullptr;
-      if (cheaper || (cheaper = reduceByGroups(op, free)))
+      if (!cheaper)
+        cheaper = reduceByGroups(op, free);
+      if (cheaper)
         op.replaceAllUsesWith(cheaper);
     }
     eraseDeadOps(func);

@@ -14,7 +14,7 @@ def tiled(op, tiling, *types, typical=None, target="sm_90a", **options):
         stages = {op.__name__: tiling}
         file.write_text(json.dumps({"format_version": 1, "target": target, "stages": stages}))
         compiled = op.compile(*types, target=target, typical=typical, tuning=file, **options)
-    assert compiled.report["kernels"][0]["tiling"] == tiling
+    assert tiling in [kernel["tiling"] for kernel in compiled.report["kernels"]]
     return compiled
 
 

@@ -174,10 +174,9 @@ private:
       if (function && function.getOps<func::CallOp>().empty())
         continue;
       // Another release may have cut the operator otherwise.
-      if (!tuned.isMeasured ||
-          !getOperation().lookupSymbol<func::FuncOp>(
-              function ? StringRef(stage)
-                       : StringRef(stage).rsplit("_stage").first))
+      StringRef owner = StringRef(stage).rsplit("_stage").first;
+      if (!function &&
+          !(tuned.isMeasured && getOperation().lookupSymbol(owner)))
         return emitError(nowhere)
                << "the tuning file '" << tuningFile << "' names '" << stage
                << "', which is no stage here; tune this operator again";

@@ -25,10 +25,10 @@ def rng():
 
 
 def passes_over(compiled, name, tensor, *arguments):
-    """How many times the kernel reads the tensor, which must be `aligned`."""
+    """How many times the kernels read the tensor, which must be `aligned`."""
     counts = {}
     compiled.simulate(*arguments, counts=counts)
-    return counts[compiled.kernels[0].name].traffic[name].read / tensor.nbytes
+    return sum(x.traffic[name].read for x in counts.values() if name in x.traffic) / tensor.nbytes
 
 
 def aligned(array):

@@ -204,6 +204,19 @@ def compile_gemm(tuning):
     return entry["tiling"]
 
 
+def test_a_tiling_for_the_operator_outlives_its_being_cut(tmp_path):
+    @rd.operator
+    def twice(a, b):
+        m, n, k, r = rd.indices("m n k r")
+        return rd.sum(n, rd.tanh(rd.sum(k, a[m, k] * b[n, k])).to(a.dtype) * b[n, r]).axes(m, r)
+
+    tiling, square = "rows m=128 columns n=96 loop k=32 block 64", rd.bf16[4096, 4096]
+    file = write_tuning(tmp_path, {"twice": tiling})
+    kernels = twice.compile(square, square, target="sm_90a", tuning=file).report["kernels"]
+    assert kernels[0]["function"] != "twice"
+    assert kernels[0]["tiling"] == tiling
+
+
 def test_a_measured_file_outlives_a_change_of_stages(tmp_path):
     tiling = "rows m=128 columns n=96 loop k=32 block 64"
     stages = {"gemm_stage0": "rows m=4 columns r=16 block 16", "gemm_stage1": tiling}
