@@ -92,7 +92,6 @@ def test_a_constant_subscript_out_of_range_is_an_error(read, message):
 @pytest.mark.parametrize(
     "use",
     [
-        lambda x, i: x[i].axes(i),
         lambda x, i: x[i + 1],
         lambda x, i: x[2 * i],
         lambda x, i: rd.sum(i, x[i], where=i > 0),

@@ -57,8 +57,13 @@ class Page(HTMLParser):
         return [element for element in self.elements if element[""] == name]
 
 
+def sweep(compiled):
+    """The kernel that attends. An earlier one summarizes `valid`."""
+    return next(kernel for kernel in compiled.report["kernels"] if kernel["schedules"])
+
+
 def test_the_text_speaks_in_the_specs_names(compiled):
-    text, kernel = compiled.explain(), compiled.report["kernels"][0]
+    text, kernel = compiled.explain(), sweep(compiled)
     (schedule,), tiles = kernel["schedules"], kernel["tiles"]
     for expected in (
         f"{line_of('return rd.sum')}: sum over col for each n, row, out: fused\n.* by exp2",
@@ -94,7 +99,7 @@ def test_a_mask_that_skips_nothing_says_so():
 
 
 def test_the_budgets_agree_with_the_solvers(compiled):
-    kernel = compiled.report["kernels"][0]
+    kernel = sweep(compiled)
     (schedule,) = kernel["schedules"]
     spare = [
         role["registers"] - role["reserved_registers"] - step["live_registers"]
@@ -115,7 +120,7 @@ def test_the_page_draws_every_step_and_links_it_to_its_line(compiled, tmp_path):
     assert {"Fusion", "The steady state", "Rings", "Registers", "Shared memory"} <= headings
     rows = {f"#{row['id']}": row["text"] for row in page.all("tr") if "id" in row}
     links = [link for link in page.all("a") if "href" in link]
-    (schedule,) = compiled.report["kernels"][0]["schedules"]
+    (schedule,) = sweep(compiled)["schedules"]
     for step in (step for role in schedule["roles"] for step in role["steps"]):
         assert any(f"\n{step['name']}: {step['cycles']} cycles" in x["text"] for x in links)
     leads = {rows[x["href"]] for x in links if x["text"].startswith("product over feat\n")}
