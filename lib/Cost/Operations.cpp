@@ -44,10 +44,26 @@ bool isOne(Value value) {
   return matchPattern(value, m_OneFloat());
 }
 
+bool isNegation(arith::XOrIOp op) {
+  Value other = op.getRhs();
+  if (auto repeated = other.getDefiningOp<BroadcastOp>())
+    other = repeated.getSource();
+  return other.getType().isInteger(1) && matchPattern(other, m_One());
+}
+
+Mix getIntegerMix(Operation *op) {
+  return {.alu =
+              getElementTypeOrSelf(op->getResult(0)).isInteger(64) ? 2.0 : 1.0};
+}
+
 Mix getMix(Operation *op, const Architecture &target) {
   return llvm::TypeSwitch<Operation *, Mix>(op)
       .Case<arith::NegFOp, math::AbsFOp, arith::BitcastOp, BroadcastOp,
             PermuteOp>([](auto) { return Mix{}; })
+      .Case([](arith::XOrIOp op) {
+        // Whatever uses a predicate can negate it.
+        return isNegation(op) ? Mix{} : getIntegerMix(op);
+      })
       .Case<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp>(
           [&](auto) {
             return Mix{.fma = 1, .paired = target.computesPairs ? 1.0 : 0};
@@ -84,10 +100,7 @@ Mix getMix(Operation *op, const Architecture &target) {
                           : op->hasAttr(ofPowerAttr) ? 3.5
                                                      : 6.5};
       })
-      .Default([](Operation *op) {
-        bool isWide = getElementTypeOrSelf(op->getResult(0)).isInteger(64);
-        return Mix{.alu = isWide ? 2.0 : 1.0};
-      });
+      .Default(getIntegerMix);
 }
 
 /// Whether all columns of `tile` are equal on interior trips.

@@ -34,13 +34,22 @@ double fuse::estimateKeptShare(const Mask &mask, alg::FreeIndices &free,
     auto compare = condition.getDefiningOp<arith::CmpIOp>();
     if (sample.evaluate(condition)) {
       plain.push_back(condition);
-    } else if (alg::IndexSet own = free.get(condition);
-               compare && own.size() > 1) {
-      Value shortest = *llvm::min_element(
-          own, [&](Value x, Value y) { return getSize(x) < getSize(y); });
-      bounds[shortest] +=
-          compare.getPredicate() == arith::CmpIPredicate::eq ? 2 : 1;
+      continue;
     }
+    alg::IndexSet own = free.get(condition);
+    if (!compare || own.size() < 2)
+      continue;
+    // An index that both sides have, as a batch is, bounds nothing.
+    own.remove_if([&](Value index) {
+      return free.dependsOn(compare.getLhs(), index) &&
+             free.dependsOn(compare.getRhs(), index);
+    });
+    if (own.empty())
+      continue;
+    Value shortest = *llvm::min_element(
+        own, [&](Value x, Value y) { return getSize(x) < getSize(y); });
+    bounds[shortest] +=
+        compare.getPredicate() == arith::CmpIPredicate::eq ? 2 : 1;
   }
   double share = 1;
   for (auto [index, count] : bounds)

@@ -19,6 +19,7 @@ namespace raddle::importer {
 
 /// The most runs of equal elements that selects choose between.
 constexpr int64_t kMostRuns = 16;
+constexpr size_t kMostDigits = 8;
 
 static Scalar getNumber(FormulaBuilder &b, Type type, const APInt &bits) {
   if (auto real = dyn_cast<FloatType>(type))
@@ -123,21 +124,37 @@ static bool isBanded(const Table &table, ArrayRef<int64_t> shape,
   return true;
 }
 
-/// The step of a table of small integers that rises evenly.
-static std::optional<int64_t> getStep(const Table &table, int64_t count) {
+/// Entry `position` of a table of small integers in which each digit of the
+/// position adds a step of its own, as in a list or the subscripts of a view.
+static std::optional<Polynomial> sumDigits(IndexAlgebra &algebra,
+                                           const Table &table, int64_t count,
+                                           const Polynomial &position) {
   if (!table.type.isSignlessIntOrIndex() || table.type.isInteger(1) ||
-      count < 2)
+      count < 2 || !table[0].isSignedIntN(32))
     return std::nullopt;
-  int64_t step = 0;
+  int64_t first = table[0].getSExtValue(), stride = 1;
+  // The slowest digit comes first.
+  SmallVector<int64_t> steps;
+  Polynomials radices;
   for (int64_t n = 1; n < count; ++n) {
-    if (!table[n].isSignedIntN(32) || !table[n - 1].isSignedIntN(32))
+    if (!table[n].isSignedIntN(32))
       return std::nullopt;
-    int64_t rise = table[n].getSExtValue() - table[n - 1].getSExtValue();
-    if (n > 1 && rise != step)
+    int64_t entry = table[n].getSExtValue();
+    if (n > 1 && entry == table[n - stride].getSExtValue() + steps.front())
+      continue;
+    if (n % stride != 0 || steps.size() == kMostDigits)
       return std::nullopt;
-    step = rise;
+    if (n > 1)
+      radices.insert(radices.begin(), n / stride);
+    steps.insert(steps.begin(), entry - first);
+    stride = n;
   }
-  return step;
+  radices.insert(radices.begin(), llvm::divideCeilSigned(count, stride));
+  Polynomial sum = first;
+  for (auto [digit, step] :
+       llvm::zip_equal(algebra.delinearize(position, radices), steps))
+    sum = sum + digit * step;
+  return sum;
 }
 
 std::optional<Scalar> getConstantElement(FormulaBuilder &b,
@@ -153,8 +170,9 @@ std::optional<Scalar> getConstantElement(FormulaBuilder &b,
 
   ArrayRef<int64_t> shape = elements.getShapedType().getShape();
   Polynomial position = linearize(at, Polynomials(shape.begin(), shape.end()));
-  if (std::optional<int64_t> step = getStep(table, count))
-    return position * *step + table[0].getSExtValue();
+  if (std::optional<Polynomial> sum =
+          sumDigits(b.algebra, table, count, position))
+    return *sum;
   if (!isBanded(table, shape, count))
     return lookUp(
         b, table.type, count, [&](int64_t n) { return table[n]; }, position);

@@ -8,6 +8,7 @@
 
 #include "FormulaBuilder.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -20,11 +21,23 @@ void Roundings::note(Operation *site, Value rounded) {
     casts[site].insert(widen.getIn());
 }
 
+/// Whether `condition` only picks the greater or the lesser of two values.
+static bool onlyPicksExtremes(Value condition) {
+  return llvm::all_of(condition.getUsers(), [](Operation *user) {
+    if (isa<arith::XOrIOp>(user))
+      return matchPattern(user->getOperand(1), m_One()) &&
+             onlyPicksExtremes(user->getResult(0));
+    return user->use_empty() || user->hasAttr(alg::kSharesTiesAttr) ||
+           user->hasAttr(alg::kYieldsTiesAttr);
+  });
+}
+
 /// Whether a rounding of an operand can change the result by a whole step.
 static bool isDiscontinuous(Operation *op) {
   if (auto compare = dyn_cast<arith::CmpFOp>(op)) {
     // Rounding makes no NaN, and a maximum of -inf says that a mask hides all.
     return compare.getLhs() != compare.getRhs() &&
+           !onlyPicksExtremes(compare) &&
            !(compare.getLhs().getDefiningOp<alg::ReduceOp>() &&
              getReal(compare.getRhs()) == -HUGE_VALF);
   }

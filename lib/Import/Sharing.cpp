@@ -45,6 +45,12 @@ static bool isReduction(Operation *op) {
          (loops && loops.getNumReductionLoops() > 0);
 }
 
+/// Whether `op` is a reduction, and no product.
+static bool isStatistic(Operation *op) {
+  auto loops = dyn_cast<linalg::LinalgOp>(op);
+  return isReduction(op) && !(loops && loops.getNumDpsInputs() > 1);
+}
+
 static bool joinsTensors(Operation *op) {
   return isa<tensor::PadOp, tensor::ConcatOp, tensor::InsertSliceOp>(op);
 }
@@ -102,6 +108,7 @@ struct Readers {
 
   Operation *first = nullptr;
   bool areSeveral = false, reshape = false, shift = false, join = false;
+  bool gather = false, summarize = false;
 };
 
 /// What an element would be if it were written out.
@@ -130,6 +137,8 @@ static DenseMap<Value, Readers> findReaders(Block &body) {
         own.reshape |= reshapes(user);
         own.shift |= isa<TensorType>(value.getType()) && shifts(use);
         own.join |= joinsTensors(user);
+        own.gather |= isa<tensor::ExtractOp>(use.getOwner());
+        own.summarize |= isStatistic(user);
         if (user->getNumResults() != 1 || computes(user) ||
             joinsTensors(user)) {
           own.add(user);
@@ -141,6 +150,8 @@ static DenseMap<Value, Readers> findReaders(Block &body) {
         own.reshape |= further.reshape;
         own.shift |= further.shift;
         own.join |= further.join;
+        own.gather |= further.gather;
+        own.summarize |= further.summarize;
       }
       all[value] = own;
     }
@@ -154,9 +165,7 @@ static Element findElement(Operation *op,
     if (readsElements(use))
       inputs.insert(use.get());
   getUsedValuesDefinedAbove(op->getRegions(), inputs);
-  auto loops = dyn_cast<linalg::LinalgOp>(op);
-  bool reduces = isReduction(op),
-       isProduct = reduces && loops && loops.getNumDpsInputs() > 1;
+  bool reduces = isReduction(op), isProduct = reduces && !isStatistic(op);
   Element own = {.weight = 0,
                  .followsReduction = reduces,
                  .hasReduction = reduces,
@@ -190,8 +199,8 @@ static bool isWorthKeeping(Type type, const Element &element,
   if (moves)
     return is16Bit(type) || element.followsReduction || readers.areSeveral;
   // Such a tensor is likely to be stored, and only here is its type known.
-  return readers.areSeveral && is16Bit(type) && element.followsReduction &&
-         !element.hasStatistic;
+  return (readers.areSeveral || readers.summarize) && is16Bit(type) &&
+         element.followsReduction && !element.hasStatistic;
 }
 
 llvm::MapVector<Value, Keep> findKeptTensors(func::FuncOp function) {
@@ -215,7 +224,11 @@ llvm::MapVector<Value, Keep> findKeptTensors(func::FuncOp function) {
       if (!type || !users.first || isCopy ||
           !(isHeavy || isWorthKeeping(type.getElementType(), own, users)))
         continue;
-      kept[value] = isHeavy ? Keep::Always : Keep::IfPossible;
+      // Written out, a statistic would be found again for each gathered
+      // element.
+      kept[value] = isHeavy || (users.gather && own.hasStatistic)
+                        ? Keep::Always
+                        : Keep::IfPossible;
       element = {.readsFloats = own.readsFloats,
                  .followsReduction = own.followsReduction};
     }

@@ -126,8 +126,8 @@ private:
       Affine own(subscripts.back());
       Value run = getRun(subscripts.back());
       // Digits of one index, as of a packed weight, are no window.
-      if (llvm::all_of(own.terms,
-                       [](auto term) { return !isIndex(term.first); }) ||
+      if ((!own.terms.empty() &&
+           llvm::none_of(llvm::make_first_range(own.terms), isIndex)) ||
           (free.get(subscripts.back()).size() < 2 && own.terms.size() > 1))
         continue;
       auto getLength = [&](Value subscript) {

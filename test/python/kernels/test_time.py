@@ -188,6 +188,17 @@ def test_the_bound_counts_what_masks_keep():
     assert causal == pytest.approx(plain / 2, rel=0.02)
 
 
+def test_a_batch_is_not_taken_for_what_labels_select():
+    @rd.operator
+    def within(x, label):
+        b, i, j, d = rd.indices("b i j d")
+        same = label[b, i] == label[b, j]
+        return rd.max(j, rd.sum(d, x[b, i, d] * x[b, j, d]), where=same).axes(b, i)
+
+    report = within.compile(bf16[8, "S", 128], rd.i32[8, "S"], target="sm_90a").report
+    assert report["bound_seconds"] == pytest.approx(2 * 8 * 4096**2 * 128 / 989e12, rel=0.01)
+
+
 def test_a_slow_operator_warns_and_says_why():
     types, odd = (bf16["M", "K"], bf16["K", "N"]), {"M": 4096, "N": 4097, "K": 4097}
     with pytest.warns(rd.PerformanceWarning, match=r"gemm.py:\d+: .* pad the last axis") as caught:
