@@ -22,22 +22,24 @@ void Roundings::note(Operation *site, Value rounded) {
 }
 
 /// Whether `condition` only picks the greater or the lesser of two values.
-static bool onlyPicksExtremes(Value condition) {
-  return llvm::all_of(condition.getUsers(), [](Operation *user) {
+static bool onlyPicksExtremes(Value condition, const DenseSet<Value> &live) {
+  return llvm::all_of(condition.getUsers(), [&](Operation *user) {
+    if (!live.contains(user->getResult(0)))
+      return true;
     if (isa<arith::XOrIOp>(user))
       return matchPattern(user->getOperand(1), m_One()) &&
-             onlyPicksExtremes(user->getResult(0));
-    return user->use_empty() || user->hasAttr(alg::kSharesTiesAttr) ||
+             onlyPicksExtremes(user->getResult(0), live);
+    return user->hasAttr(alg::kSharesTiesAttr) ||
            user->hasAttr(alg::kYieldsTiesAttr);
   });
 }
 
 /// Whether a rounding of an operand can change the result by a whole step.
-static bool isDiscontinuous(Operation *op) {
+static bool isDiscontinuous(Operation *op, const DenseSet<Value> &live) {
   if (auto compare = dyn_cast<arith::CmpFOp>(op)) {
     // Rounding makes no NaN, and a maximum of -inf says that a mask hides all.
     return compare.getLhs() != compare.getRhs() &&
-           !onlyPicksExtremes(compare) &&
+           !onlyPicksExtremes(compare, live) &&
            !(compare.getLhs().getDefiningOp<alg::ReduceOp>() &&
              getReal(compare.getRhs()) == -HUGE_VALF);
   }
@@ -74,7 +76,7 @@ bool Roundings::decide(
     if (!live.contains(op.getResult(0)))
       continue;
     live.insert_range(op.getOperands());
-    if (isDiscontinuous(&op) ||
+    if (isDiscontinuous(&op, live) ||
         (delicate.contains(op.getResult(0)) && !isSum(&op)))
       delicate.insert_range(op.getOperands());
   }

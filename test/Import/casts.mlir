@@ -47,6 +47,20 @@ func.func @compared(%x: tensor<4xbf16>, %y: tensor<4xbf16>) -> tensor<4xi1> {
   return %r : tensor<4xi1>
 }
 
+// A clamp has no step, so a rounding moves its result no further than its input.
+// CHECK-LABEL: @clamped
+// CHECK: arith.addf
+// WIDE-NOT: arith.truncf
+// KEEP-NEXT: arith.truncf {{.*}} to bf16
+// CHECK: arith.cmpf
+func.func @clamped(%x: tensor<4xbf16>, %y: tensor<4xbf16>) -> tensor<4xbf16> {
+  %six = arith.constant dense<6.0> : tensor<4xbf16>
+  %sum = arith.addf %x, %y : tensor<4xbf16>
+  %over = arith.cmpf ogt, %sum, %six : tensor<4xbf16>
+  %r = arith.select %over, %six, %sum : tensor<4xi1>, tensor<4xbf16>
+  return %r : tensor<4xbf16>
+}
+
 // Sums of fp8 products may have fewer bits than f32.
 // CHECK-LABEL: @bytes
 // CHECK: alg.reduce sum {{.*}} operands bf16

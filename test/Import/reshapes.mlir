@@ -65,3 +65,22 @@ func.func @triangle() -> tensor<3x3xi1> {
 }
 
 {-# dialect_resources: {builtin: {triangle: "0x01000000010000010100010101"}} #-}
+
+// -----
+
+// The subscripts of a view are digits of the position, and need no table.
+// CHECK-LABEL: @view
+// CHECK-NOT: dense<
+// CHECK: alg.read %arg0
+// CHECK-NOT: alg.read
+func.func @view(%x: tensor<80xf32>) -> tensor<20xf32> {
+  %at = arith.constant dense<[0, 2, 4, 6, 16, 18, 20, 22, 32, 34, 36, 38, 48, 50, 52, 54, 64, 66, 68, 70]> : tensor<20xi64>
+  %r = tensor.generate {
+  ^bb0(%i: index):
+    %n = tensor.extract %at[%i] : tensor<20xi64>
+    %j = arith.index_cast %n : i64 to index
+    %e = tensor.extract %x[%j] : tensor<80xf32>
+    tensor.yield %e : f32
+  } : tensor<20xf32>
+  return %r : tensor<20xf32>
+}

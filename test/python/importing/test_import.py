@@ -323,6 +323,17 @@ def test_scalars_gathers_and_constants():
     check(f, whole(6, 4), np.array([5, 0, 2], np.int32), *scalars)
 
 
+@pytest.mark.parametrize("spoilt", [None, 1, 20, 58])
+def test_constants_that_step_by_digits(spoilt):
+    subscripts = np.tensordot([-7, 0, 11], np.indices((3, 4, 5)), 1).ravel()[:59] + 3
+    if spoilt:
+        subscripts[spoilt] += 1
+    f = Function("tensor<59xi32>")
+    table = f.constant(f"dense<{subscripts.tolist()}>", "tensor<59xi32>")
+    f.returns(f.op(f"arith.addi {table}, {f.arguments[0]} : $$", "tensor<59xi32>"))
+    check(f, whole(59, dtype=np.int32))
+
+
 def test_constants_with_no_pattern_are_embedded():
     f = Function("tensor<3x7xf32>")
     weights = f.constant(f"dense<{whole(7, 9).tolist()}>", "tensor<7x9xf32>")
