@@ -90,6 +90,8 @@ def test_ctrl_c_stops_the_simulator(route):
         run = functools.partial(total.compile(rd.f32["M", "N"], target="sm_90a").simulate, x)
     else:
         run = functools.partial(ptx.run, "", grid=2**31 - 1)
+    # A shell's background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threads = threading.active_count()
     timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
