@@ -65,11 +65,11 @@ def clang_tidy(tool: str, sources: Sequence[str]) -> bool:
     groups: dict[tuple[Path, tuple[str, ...]], list[str]] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         file, command = entry["file"], shlex.split(entry["command"])
-        digest = hashlib.sha256((settings + entry["command"]).encode())
-        for path in inputs.get(file, []):
-            # A precompiled header holds only upstream code, and differs on every build.
-            if path.suffix not in (".pch", ".gch"):
-                digest.update(path.read_bytes())
+        # A precompiled header holds only upstream code, and differs on every build.
+        paths = [path for path in inputs.get(file, []) if path.suffix not in (".pch", ".gch")]
+        text = b"".join([(settings + entry["command"]).encode(), *map(Path.read_bytes, paths)])
+        # Checkouts share their stamps.
+        digest = hashlib.sha256(text.replace(bytes(ROOT), b""))
         stamps[file] = cache / digest.hexdigest()
         if file in ours and not (file in inputs and stamps[file].exists()):
             flags = tuple(command[1 : command.index("-o")])
