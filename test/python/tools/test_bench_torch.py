@@ -32,8 +32,10 @@ def test_pytorch_computes_what_the_spec_says(found, variant):
     is_program = variant in ("llama", "resnet18", "block-gradient")
     assert case["formula"] < (2**-5 if is_program else 1e-14)
     assert case["right"] <= 1 < min([case["wrong"], *case.get("rows", ())])
+    # A peer's distance is from the spec, so it includes the spec's own from the formula.
+    most = 0.01 + case["formula"]
     for distance in case["peers"].values():
-        assert re.search(NEEDS_A_GPU, distance) if isinstance(distance, str) else distance < 0.01
+        assert re.search(NEEDS_A_GPU, distance) if isinstance(distance, str) else distance < most
 
 
 def test_timing_gives_the_mean_call_with_or_without_a_graph(found):
