@@ -93,6 +93,11 @@ typedef void (*RaddleFileCallback)(void *context, const RaddleFile *file);
 /// Receives the name of a kernel, which lasts as long as its module.
 typedef void (*RaddleKernelCallback)(void *context, const char *kernel);
 
+/// Receives a kernel that a launch takes in place of its stage's first, and why
+/// the one before it declined. The texts last only for the call.
+typedef void (*RaddleFallbackCallback)(void *context, const char *target,
+                                       const char *kernel, const char *reason);
+
 /// Receives what block 0 of a kernel executed: `count` pairs of a warp and a
 /// line of its PTX or LLVM IR, in order.
 typedef void (*RaddleTraceCallback)(void *context, const char *kernel,
@@ -187,6 +192,12 @@ RaddleStatus raddleWorkspaceBytes(RaddleModule *module,
 RaddleStatus raddleListKernels(RaddleModule *module,
                                const RaddleOperand *operands, size_t count,
                                RaddleKernelCallback receive, void *context);
+
+/// From now on, passes each fallback to `receive` the first time that a launch,
+/// a run or a simulation takes it, on that call's thread. Null ends this.
+RaddleStatus raddleWatchFallbacks(RaddleModule *module,
+                                  RaddleFallbackCallback receive,
+                                  void *context);
 
 /// Enqueues the kernels on `stream`, a CUstream, a hipStream_t or null, of the
 /// GPU that holds the tensors. It neither allocates memory there nor waits.

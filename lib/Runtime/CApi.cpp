@@ -172,6 +172,13 @@ RaddleStatus raddleListKernels(RaddleModule *module,
   });
 }
 
+RaddleStatus raddleWatchFallbacks(RaddleModule *module,
+                                  RaddleFallbackCallback receive,
+                                  void *context) {
+  return guard(
+      [&] { required(module, "module")->watchFallbacks(receive, context); });
+}
+
 RaddleStatus raddlePrepare(RaddleModule *module, int gpu) {
   return guard([&] { required(module, "module")->prepare(gpu); });
 }

@@ -113,8 +113,8 @@ private:
 
 } // namespace
 
-GpuProgram::GpuProgram(const Artifact &artifact)
-    : artifact(artifact),
+GpuProgram::GpuProgram(const Artifact &artifact, FallbackWatch &watch)
+    : artifact(artifact), watch(watch),
       vendor(gpuKindOf(artifact.target) == RaddleDeviceHip ? amd : nvidia) {}
 
 GpuProgram::~GpuProgram() = default;
@@ -138,7 +138,7 @@ void GpuProgram::launch(Bindings bindings, void *stream, int ordinal) {
   Image &image = imageOn(ordinal);
   placeConstants(artifact, bindings, image.constants);
   GpuDriver driver(artifact, image, stream, bindings.memory());
-  runtime::launch(artifact, std::move(bindings), driver);
+  runtime::launch(artifact, std::move(bindings), driver, &watch);
 }
 
 void GpuProgram::runOnCopies(std::span<const RaddleOperand> operands) {
@@ -168,7 +168,7 @@ void GpuProgram::runOnCopies(std::span<const RaddleOperand> operands) {
   GpuMemory workspace = allocate(image.gpu, bytes);
   placeWorkspace(artifact, bindings, workspace.get(), bytes);
   placeConstants(artifact, bindings, image.constants);
-  runtime::launch(artifact, std::move(bindings), driver);
+  runtime::launch(artifact, std::move(bindings), driver, &watch);
   image.gpu.synchronize(nullptr, "finish the kernels");
   for (size_t i = artifact.numArguments; i < host.size(); ++i) {
     if (isEmpty(host[i]))

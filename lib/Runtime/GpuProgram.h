@@ -8,6 +8,7 @@
 #define RADDLE_LIB_RUNTIME_GPUPROGRAM_H
 
 #include "Gpu.h"
+#include "raddle/Runtime/FallbackWatch.h"
 
 #include <memory>
 
@@ -16,7 +17,7 @@ namespace raddle::runtime {
 /// Leaves the thread's current GPU as it found it.
 class GpuProgram {
 public:
-  explicit GpuProgram(const Artifact &artifact);
+  GpuProgram(const Artifact &artifact, FallbackWatch &watch);
   ~GpuProgram();
 
   const Artifact &getArtifact() const { return artifact; }
@@ -42,6 +43,7 @@ private:
   Image &imageOn(int ordinal);
 
   const Artifact &artifact;
+  FallbackWatch &watch;
   const Vendor &vendor;
   std::mutex mutex;
   std::map<int, std::unique_ptr<Image>> images;

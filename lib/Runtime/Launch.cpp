@@ -50,6 +50,17 @@ public:
     throw Error(RaddleInternalError, "a stage has no kernel");
   }
 
+  /// Why the alternative before `chosen` does not take the operands.
+  std::string explainFallback(const Stage &stage, size_t chosen) const {
+    try {
+      prepare(*std::prev(std::ranges::find(stage.alternatives, chosen)));
+    } catch (const Error &error) {
+      return error.what();
+    }
+    // With no blocks, `prepare` does not look at the tensor maps.
+    return "TMA cannot move its operands";
+  }
+
   /// Brings the parameters up to date with the number of the chunk.
   void repack(PreparedKernel &prepared) const {
     const Kernel &kernel = artifact.kernels[prepared.number];
@@ -156,7 +167,8 @@ private:
 
 } // namespace
 
-void launch(const Artifact &artifact, Bindings bindings, Driver &driver) {
+void launch(const Artifact &artifact, Bindings bindings, Driver &driver,
+            FallbackWatch *watch) {
   bindings.smCount = driver.smCount();
   Planner planner(artifact, bindings, driver);
   std::pmr::vector<PreparedKernel> prepared(bindings.memory());
@@ -164,6 +176,11 @@ void launch(const Artifact &artifact, Bindings bindings, Driver &driver) {
   for (const Stage &stage : artifact.stages)
     prepared.push_back(planner.choose(stage));
   const std::vector<Stage> &stages = artifact.stages;
+  for (size_t i = 0; watch && i < stages.size(); ++i)
+    if (size_t number = prepared[i].number;
+        number != stages[i].alternatives.front() && prepared[i].blocks != 0)
+      watch->notify(artifact, artifact.kernels[number],
+                    [&] { return planner.explainFallback(stages[i], number); });
   for (size_t begin = 0, end = 1; begin < stages.size(); begin = end++) {
     while (stages[begin].chunks && end < stages.size() && stages[end].chunks)
       ++end;

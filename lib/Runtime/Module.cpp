@@ -16,10 +16,10 @@ namespace raddle::runtime {
 
 Module::Module(Artifact loaded)
     : artifact(std::move(loaded)),
-      simulated(std::make_unique<SimulatedProgram>(artifact)) {
-  programs.push_back(std::make_unique<GpuProgram>(artifact));
+      simulated(std::make_unique<SimulatedProgram>(artifact, watch)) {
+  programs.push_back(std::make_unique<GpuProgram>(artifact, watch));
   for (const Artifact &other : artifact.others)
-    programs.push_back(std::make_unique<GpuProgram>(other));
+    programs.push_back(std::make_unique<GpuProgram>(other, watch));
 }
 
 Module::Module(Artifact loaded, int device) : Module(std::move(loaded)) {

@@ -212,7 +212,7 @@ void SimulatedProgram::launch(Bindings bindings, const Simulation &options) {
   std::ranges::copy(packed, static_cast<std::byte *>(constants.get()));
   placeConstants(artifact, bindings, constants.get());
   SimulatorDriver driver(artifact, *this, bindings.operands, options);
-  runtime::launch(artifact, bindings, driver);
+  runtime::launch(artifact, bindings, driver, &watch);
 }
 
 } // namespace raddle::runtime

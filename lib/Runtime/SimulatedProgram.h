@@ -7,7 +7,7 @@
 #ifndef RADDLE_LIB_RUNTIME_SIMULATEDPROGRAM_H
 #define RADDLE_LIB_RUNTIME_SIMULATEDPROGRAM_H
 
-#include "raddle/Runtime/Artifact.h"
+#include "raddle/Runtime/FallbackWatch.h"
 #include "raddle/Simulator/Simulator.h"
 
 #include <map>
@@ -22,7 +22,8 @@ int64_t defaultSmCount(const std::string &target);
 
 class SimulatedProgram {
 public:
-  explicit SimulatedProgram(const Artifact &artifact) : artifact(artifact) {}
+  SimulatedProgram(const Artifact &artifact, FallbackWatch &watch)
+      : artifact(artifact), watch(watch) {}
 
   void launch(Bindings bindings, const Simulation &options);
 
@@ -31,6 +32,7 @@ public:
 
 private:
   const Artifact &artifact;
+  FallbackWatch &watch;
   std::mutex mutex;
   std::map<size_t, sim::Module> modules;
 };

@@ -46,6 +46,8 @@ struct Plan {
   PyObject *tensorTypes;
   /// Raises the runtime's error for a status.
   PyObject *check;
+  /// A list that launches add to, and what empties it with a warning.
+  PyObject *fallbacks, *warn;
   /// None if the artifact has no workspace.
   PyObject *workspaceKeywords;
   /// None if arguments that require a gradient may always pass.
@@ -257,6 +259,8 @@ private:
     PyEval_RestoreThread(thread);
     if (status != RaddleSuccess)
       Py_XDECREF(PyObject_CallFunction(plan.check, "i", status));
+    else if (PyList_Size(plan.fallbacks) != 0)
+      return Owned(PyObject_CallNoArgs(plan.warn)) != nullptr;
     return status == RaddleSuccess;
   }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from raddle import _dlpack, _native, _runtime, dtypes
+from raddle._fallbacks import FallbackWarnings
 from raddle.errors import Error
 from raddle.limits import OPERAND_RANK
 
@@ -39,8 +40,8 @@ class _Pattern(ctypes.Structure):
 class _Plan(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("module", "describe", "size", "launch", "exchange")),
-        *((name, ctypes.py_object) for name in ("tensor_types", "check", "workspace_keywords")),
-        ("is_grad_enabled", ctypes.py_object),
+        *((name, ctypes.py_object) for name in ("tensor_types", "check", "fallbacks", "warn")),
+        *((name, ctypes.py_object) for name in ("workspace_keywords", "is_grad_enabled")),
         ("patterns", ctypes.POINTER(_Pattern)),
         *((name, ctypes.c_int32) for name in ("arguments", "results", "device", "gpu", "converts")),
         ("returns_tuple", ctypes.c_int32),
@@ -63,6 +64,7 @@ def _extension() -> Any:
 
 def make(
     module: _runtime.Module,
+    fallbacks: FallbackWarnings,
     device_type: int,
     arguments: Sequence[Pattern],
     results: Sequence[Pattern],
@@ -96,6 +98,8 @@ def make(
         _dlpack.capsule_pointer(exchange, b"dlpack_exchange_api"),
         (torch.Tensor, torch.nn.Parameter),
         _runtime.check,
+        fallbacks.pending,
+        fallbacks.flush,
         keywords(dtypes.u8) if has_workspace else None,
         None if only_gpu is None else torch.is_grad_enabled,
         patterns,

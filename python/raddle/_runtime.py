@@ -61,6 +61,8 @@ class Operand(ctypes.Structure):
 
 Operands: TypeAlias = "ctypes.Array[Operand]"
 TraceSink: TypeAlias = Callable[[str, list[tuple[int, int]]], None]
+#: A target, one of its kernels, and why the kernel before that one declined a call.
+Fallback: TypeAlias = tuple[str, str, str]
 
 
 class _File(ctypes.Structure):
@@ -69,6 +71,7 @@ class _File(ctypes.Structure):
 
 _FileCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.POINTER(_File))
 _KernelCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)
+_FallbackCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_char_p] * 3)
 _TraceCallback = ctypes.CFUNCTYPE(
     None, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t
 )
@@ -110,6 +113,7 @@ def _api() -> ctypes.CDLL:
     api.raddleDescribeResults.argtypes = call
     api.raddleWorkspaceBytes.argtypes = (*call, pointer)
     api.raddleListKernels.argtypes = (*call, _KernelCallback, pointer)
+    api.raddleWatchFallbacks.argtypes = (pointer, _FallbackCallback, pointer)
     api.raddleLaunch.argtypes = (*call, pointer, ctypes.c_size_t, pointer)
     api.raddleSimulateWork.argtypes = (*call, pointer, _WorkCallback)
     api.raddleRun.argtypes = (*call, ctypes.c_int)
@@ -203,6 +207,17 @@ class Module:
         receive = _KernelCallback(lambda _, name: names.append(name.decode()))
         check(_api().raddleListKernels(self._handle, operands, len(operands), receive, None))
         return names
+
+    def watch_fallbacks(self) -> list[Fallback]:
+        """A list that gets each fallback when a call first takes it."""
+        taken: list[Fallback] = []
+        self._watch = _FallbackCallback(
+            lambda _, target, kernel, reason: taken.append(
+                (target.decode(), kernel.decode(), reason.decode(errors="replace"))
+            )
+        )
+        check(_api().raddleWatchFallbacks(self._handle, self._watch, None))
+        return taken
 
     def launch(self, operands: Operands, workspace: int, size: int, stream: int) -> None:
         check(_api().raddleLaunch(self._handle, operands, len(operands), workspace, size, stream))

@@ -27,6 +27,7 @@ from raddle import (
     dtypes,
     sim,
 )
+from raddle._fallbacks import FallbackWarnings
 from raddle._files import write_atomically
 from raddle._runtime import MANIFEST, REPORT
 from raddle.errors import Error, PerformanceWarning
@@ -180,6 +181,7 @@ class Compiled:
         self._vendor = _vendor.of(self.target)
         self.report: dict[str, Any] = json.loads(files[REPORT])
         self.kernels = tuple(_kernel(entry, files) for entry in manifest["kernels"])
+        self._fallbacks = FallbackWarnings(self._module, self.report)
         self._launcher: _launcher.Launcher | None = None
 
     def __repr__(self) -> str:
@@ -260,6 +262,7 @@ class Compiled:
         self._module.launch(operands, address, size, handle)
         if must_wait and framework.current_stream is None:
             self._module.synchronize(gpu, handle)
+        self._fallbacks.flush()
         return tuple(results) if self._returns_tuple else results[0]
 
     def simulate(
@@ -288,12 +291,14 @@ class Compiled:
         counted = self._module.simulate(operands, seed, sm_count, sink, names)
         if counts is not None:
             counts.update(counted)
+        self._fallbacks.flush()
         return results
 
     def run(self, *arguments: Any, out: Any = None) -> Any:
         """Copies NumPy arrays to the first GPU, runs there, and copies the results back."""
         operands, results, _alive = self._host_call(arguments, out)
         self._module.run(operands, self._vendor)
+        self._fallbacks.flush()
         return results
 
     def kernels_for(self, *arguments: Any, out: Any = None) -> tuple[Kernel, ...]:
@@ -350,6 +355,7 @@ class Compiled:
         results = [pattern(slot, None) for slot in self._results]
         return _launcher.make(
             self._module,
+            self._fallbacks,
             device_type,
             arguments,
             results,

@@ -138,6 +138,21 @@ def test_the_launcher_brings_a_workspace(as_new_torch):
     assert (compiled(x).array, x.exported_for) == (X.sum(), [])
 
 
+def test_the_launcher_warns_once_of_a_slow_fallback(as_new_torch):
+    @rd.operator
+    def product(a, b):
+        m, n, k = rd.indices("m n k")
+        return rd.sum(k, a[m, k] * b[k, n]).axes(m, n)
+
+    compiled = product.compile(rd.f16["M", "K"], rd.f16["K", "N"], target=TARGET)
+    ones = np.ones((16, 16), np.float16)
+    b, strided = Tensor(ones), Tensor(ones.T)
+    with pytest.warns(rd.PerformanceWarning, match="takes the kernel") as caught:
+        for a in b, strided, strided:
+            np.testing.assert_array_equal(compiled(a, b).array, 16)
+    assert ([warning.filename for warning in caught], strided.exported_for) == ([__file__], [])
+
+
 def test_the_target_and_the_kernels_of_a_call_are_known_without_a_launch():
     assert rd.gpu_target() == TARGET
     compiled = rd.operator(scale).compile(rd.f32["M", "N"], rd.f32, target=TARGET, cache=True)

@@ -7,7 +7,7 @@
 #ifndef RADDLE_RUNTIME_DRIVER_H
 #define RADDLE_RUNTIME_DRIVER_H
 
-#include "raddle/Runtime/Artifact.h"
+#include "raddle/Runtime/FallbackWatch.h"
 #include "raddle/Simulator/Simulator.h"
 
 namespace raddle::runtime {
@@ -42,7 +42,8 @@ public:
 /// Runs one kernel of each stage in order, or none at all if some stage has no
 /// kernel that takes the operands. The workspace and the constants must have
 /// been placed.
-void launch(const Artifact &artifact, Bindings bindings, Driver &driver);
+void launch(const Artifact &artifact, Bindings bindings, Driver &driver,
+            FallbackWatch *watch = nullptr);
 
 } // namespace raddle::runtime
 

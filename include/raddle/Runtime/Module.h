@@ -7,7 +7,7 @@
 #ifndef RADDLE_RUNTIME_MODULE_H
 #define RADDLE_RUNTIME_MODULE_H
 
-#include "raddle/Runtime/Artifact.h"
+#include "raddle/Runtime/FallbackWatch.h"
 
 #include <memory>
 #include <optional>
@@ -37,6 +37,9 @@ public:
 
   /// Enough for any of its targets.
   size_t getWorkspaceBytes(std::span<const RaddleOperand> operands) const;
+  void watchFallbacks(RaddleFallbackCallback receive, void *context) {
+    watch.start(receive, context);
+  }
   void launch(std::span<const RaddleOperand> operands, void *workspace,
               size_t workspaceBytes, void *stream);
   void simulate(std::span<const RaddleOperand> operands,
@@ -50,6 +53,7 @@ private:
 
   Artifact artifact;
   std::optional<int> onlyDevice;
+  FallbackWatch watch;
   /// One for each target.
   std::vector<std::unique_ptr<GpuProgram>> programs;
   std::unique_ptr<SimulatedProgram> simulated;

@@ -7,9 +7,9 @@ from typing import Any
 
 from raddle._explain import page, text
 from raddle._explain.text import table
-from raddle._explain.timing import complaint
+from raddle._explain.timing import complaint, fallback_complaint
 
-__all__ = ["Explanation", "complaint", "table"]
+__all__ = ["Explanation", "complaint", "fallback_complaint", "table"]
 
 
 class Explanation(str):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from raddle._explain.wording import UNITS, Entry, Note, short
+from raddle._explain.wording import UNITS, Entry, Note, short, variants
 
 #: A call is slow if it takes this many times its bound, and at least this long.
 SLOW_RATIO, SLOW_SECONDS = 4, 20e-6
@@ -102,3 +102,18 @@ def complaint(report: Entry) -> str | None:
         f"its bytes and products allow {duration(bound)}. It loses {loss}. {reasons}"
         f"To mend that, {_ADVICE[loss.part]}."
     )
+
+
+def fallback_complaint(report: Entry, name: str, reason: str) -> str | None:
+    """What to warn of, if a launch takes the kernel `name` and that is slow."""
+    for first in report["kernels"] if is_known(report) else ():
+        for kernel in variants(first):
+            hoped, predicted = first["predicted_seconds"], kernel["predicted_seconds"]
+            if kernel["name"] == name and predicted > max(SLOW_RATIO * hoped, SLOW_SECONDS):
+                return (
+                    f"this call of {report['name']} takes the kernel {name}, because {reason}. At "
+                    f"the typical sizes that is predicted to take {duration(predicted)}, where the "
+                    f"first choice takes {duration(hoped)}. To mend that, pass contiguous tensors "
+                    "with rows of a multiple of 16 bytes, or state the real sizes in `typical`."
+                )
+    return None

@@ -217,6 +217,24 @@ def test_a_fast_or_brief_operator_does_not_warn():
             gemm.compile(bf16["M", "K"], bf16["K", "N"], target="sm_90a", typical=typical)
 
 
+def test_a_call_that_takes_a_slow_fallback_warns_once():
+    def compile_for(size):
+        typical = dict.fromkeys("MNK", size)
+        return gemm.compile(f16["M", "K"], f16["K", "N"], target="sm_90a", typical=typical)
+
+    large, small = compile_for(4096), compile_for(16)
+    whole = np.ones((16, 32), np.float16)
+    b, strided = np.ones((16, 16), np.float16), whole[:, ::2]
+    with warnings.catch_warnings(action="error"):
+        large.simulate(b, b)
+        assert large.kernels_for(strided, b) != large.kernels_for(b, b)
+        small.simulate(strided, b)
+    with pytest.warns(rd.PerformanceWarning, match=r"because .*\ba\b.*contiguous") as caught:
+        for _ in range(2):
+            np.testing.assert_array_equal(large.simulate(strided, b), 16)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_a_reported_tiling_can_be_pinned():
     workload = WORKLOADS["conv-3x3"]
     tiling = workload.compiled.report["kernels"][0]["runners_up"][-1]
