@@ -14,14 +14,16 @@ using namespace mlir;
 using namespace raddle;
 using namespace raddle::fuse;
 
+static bool variesIn(alg::ReduceOp sum, alg::FreeIndices &free, Value value) {
+  return llvm::any_of(sum.getIndices(), [&](Value index) {
+    return free.dependsOn(value, index);
+  });
+}
+
 /// The written product, under any scales, whose two operands each have an index
 /// that the other lacks; or null.
 static arith::MulFOp findMeeting(alg::ReduceOp sum, alg::FreeIndices &free) {
-  auto varies = [&](Value value) {
-    return llvm::any_of(sum.getIndices(), [&](Value index) {
-      return free.dependsOn(value, index);
-    });
-  };
+  auto varies = [&](Value value) { return variesIn(sum, free, value); };
   auto product = sum.getValue().getDefiningOp<arith::MulFOp>();
   while (product && !llvm::all_of(product.getOperands(), varies))
     product = product.getOperand(varies(product.getLhs()) ? 0 : 1)
@@ -33,6 +35,36 @@ static arith::MulFOp findMeeting(alg::ReduceOp sum, alg::FreeIndices &free) {
   return llvm::set_is_subset(left, right) || llvm::set_is_subset(right, left)
              ? nullptr
              : product;
+}
+
+/// The one factor of `written` that is not the same for every term; or null.
+static OpOperand *skipScales(alg::ReduceOp sum, alg::FreeIndices &free,
+                             OpOperand &written) {
+  Operation *op = written.get().getDefiningOp();
+  if (!isa_and_present<arith::MulFOp, arith::DivFOp, arith::NegFOp>(op))
+    return &written;
+  if (isa<arith::NegFOp>(op) || !variesIn(sum, free, op->getOperand(1)))
+    return skipScales(sum, free, op->getOpOperand(0));
+  if (isa<arith::MulFOp>(op) && !variesIn(sum, free, op->getOperand(0)))
+    return skipScales(sum, free, op->getOpOperand(1));
+  return nullptr;
+}
+
+template <typename... Ops>
+static bool isMadeBy(OpOperand *use) {
+  return use && isa_and_present<Ops...>(use->get().getDefiningOp());
+}
+
+/// What of `written` may be stored as `type`, or null. Its scales would cost an
+/// exact operand its digits, and could take any out of a short range.
+static OpOperand *findRounded(alg::ReduceOp sum, alg::FreeIndices &free,
+                              Type type, OpOperand &written) {
+  if (sum.getOperandType() && !sum.getInferred())
+    return &written;
+  OpOperand *bare = skipScales(sum, free, written);
+  return hasShortRange(type) || isMadeBy<arith::ExtFOp, arith::SIToFPOp>(bare)
+             ? bare
+             : &written;
 }
 
 namespace {
@@ -48,8 +80,17 @@ public:
         !isa_and_present<Float16Type, BFloat16Type>(product.operandType) ||
         product.needsScale(Left) || product.needsScale(Right))
       return;
-    for (OpOperand &factor : meeting->getOpOperands())
-      store(factor, product.operandType, free.get(factor.get()).getArrayRef());
+    auto factors =
+        llvm::map_to_vector(meeting->getOpOperands(), [&](OpOperand &written) {
+          return findRounded(sum, free, product.operandType, written);
+        });
+    // Two bytes are multiplied as integers, exactly.
+    if (llvm::all_of(factors, isMadeBy<arith::SIToFPOp>))
+      return;
+    for (OpOperand *factor : factors)
+      if (factor)
+        store(*factor, product.operandType,
+              free.get(factor->get()).getArrayRef());
   }
 
   /// A tensor that is only ever rounded needs no copy in f32.

@@ -50,8 +50,9 @@ class Case:
     # Each trial's style of sizes, and of data.
     styles = (("aligned", "plain"), ("ragged", "plain"), ("tiny", "plain"))
 
-    def __init__(self, seed, target=TARGET):
-        self.seed, self.spec, self.target = seed, write_spec(self.writer(seed)), target
+    def __init__(self, seed, target=TARGET, regions="best"):
+        self.seed, self.spec = seed, write_spec(self.writer(seed))
+        self.options = {"target": target, "regions": regions}
         self.operator = rd.operator(define(self.spec.source(), {"rd": rd}))
         self.types = [
             getattr(rd, x.dtype) if x.shape is None else getattr(rd, x.dtype)[x.shape]
@@ -69,9 +70,10 @@ class Case:
         types = ", ".join(
             f"rd.{x.dtype}{'' if x.shape is None else list(x.shape)}" for x in self.spec.parameters
         )
+        options = "".join(f', {name}="{value}"' for name, value in self.options.items())
         return (
             f"# Seed {self.seed}\n@rd.operator\n{self.spec.source()}"
-            f'spec.compile({types}, target="{self.target}", typical={self.typical})'
+            f"spec.compile({types}, typical={self.typical}{options})"
         )
 
     def pick_sizes(self, style):
@@ -127,7 +129,7 @@ class Case:
     def check(self):
         """Raises unless every result is right. Returns how many elements there were, and how many
         of them were known tightly."""
-        compiled = self.operator.compile(*self.types, target=self.target, typical=self.typical)
+        compiled = self.operator.compile(*self.types, typical=self.typical, **self.options)
         counts = collections.Counter()
         for style, sizes, arguments, expected in self.trials():
             out = None

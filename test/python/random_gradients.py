@@ -59,7 +59,7 @@ def check_gradients(case, operator):
     results = operator.result_types(*types)
 
     def simulate(op, *more):
-        kernels = op.compile(*types, *more, target=case.target, typical=case.typical)
+        kernels = op.compile(*types, *more, typical=case.typical, **case.options)
         return lambda *x: kernels.simulate(*x, seed=case.seed, sm_count=3)
 
     if case.seed % 2:
@@ -118,7 +118,7 @@ def check_removed_gradients(case):
     if not any(kind_of(x.dtype) == "float" for x in parameters):
         return 0
     gradient = rd.vjp(case.operator)
-    kernels = gradient.compile(*case.types, *results, target=case.target, typical=case.typical)
+    kernels = gradient.compile(*case.types, *results, typical=case.typical, **case.options)
 
     def run(arguments):
         with np.errstate(all="ignore"):

@@ -54,6 +54,7 @@ def main():
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("end", type=int, nargs="?", help="the seed after the last")
     parser.add_argument("--target", default=TARGET, help="the GPU to compile for")
+    parser.add_argument("--regions", default="best", help="such as unfused, which stores the most")
     parser.add_argument("--show", action="store_true", help="print every spec")
     parser.add_argument("--gradients", action="store_true", help="check gradients, not results")
     parser.add_argument("--harsh", action="store_true", help="use wide ranges, NaN and inf")
@@ -63,7 +64,7 @@ def main():
     seeds = range(options.first, options.first + 1 if options.end is None else options.end)
     counts, failed, start = collections.Counter(), [], time.perf_counter()
     for seed in seeds:
-        case = (HarshCase if options.harsh else Case)(seed, options.target)
+        case = (HarshCase if options.harsh else Case)(seed, options.target, options.regions)
         if options.show:
             print(case, flush=True)
         outcome = check_apart(

@@ -301,6 +301,39 @@ def test_a_scale_taken_out_of_a_product(target):
     check_rows(compiled.simulate(x, scale, full(bf16, 2.0**100, 16, 8)), [inf, nan, 2.0**104])
 
 
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda x, scale: scale * x,
+        lambda x, scale: -(rd.relu(x) / (-1 / scale)),
+        lambda x, scale: (x / 256).to(f16) * scale * rd.sqrt(x * x).to(f16),
+    ],
+)
+def test_a_stored_factor_of_f16_leaves_its_scale_out(target, factor):
+    @rd.operator
+    def scaled(x, scale, w):
+        m, n, k = rd.indices("m n k")
+        return rd.sum(k, factor(x[m, k], scale[m]) * w[k, n]).axes(m, n)
+
+    types = f16["M", "K"], f32["M"], f16["K", "N"]
+    compiled = scaled.compile(*types, target=target, regions="unfused")
+    x, scale = full(f16, 256, 2, 16), np.float32([2.0**20, 2.0**-40])
+    check_rows(compiled.simulate(x, scale, full(f16, 1, 16, 8)), [2.0**32, 2.0**-28])
+
+
+@pytest.mark.parametrize("dtype", [bf16, rd.i8])
+def test_an_exact_factor_is_not_stored_with_its_scale(target, dtype):
+    @rd.operator
+    def scaled(x, scale, w):
+        m, n, k = rd.indices("m n k")
+        return rd.sum(k, (x[m, k] * scale[m]) * (w[k, n] * 257.0)).axes(m, n)
+
+    types = dtype["M", "K"], f32["M"], dtype["K", "N"]
+    compiled = scaled.compile(*types, target=target, regions="unfused")
+    result = compiled.simulate(full(dtype, 1, 1, 16), np.float32([1025]), full(dtype, 1, 16, 8))
+    np.testing.assert_array_equal(result, 16 * 1025 * 257)
+
+
 @pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
 @pytest.mark.parametrize("dtype", [f32, bf16])
 def test_a_scale_taken_out_of_an_inner_sum(target, dtype):

@@ -26,6 +26,12 @@ def test_a_harsh_spec(seed):
     case.check()
 
 
+# A factor with a scale is of f16 in 373, and a byte in 2009.
+@pytest.mark.parametrize("seed", [6, 373, 2009])
+def test_a_harsh_spec_with_all_stored(seed):
+    HarshCase(seed, regions="unfused").check()
+
+
 @pytest.mark.skipif(TARGET != "gfx942", reason="only this target's tiles show it")
 def test_a_read_that_a_redo_hoists_has_a_fallback():
     HarshCase(1923).check()
