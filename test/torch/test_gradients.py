@@ -159,37 +159,47 @@ def test_gradient_is_right_and_stores_nothing_large(name, saved):
     types, constants = workload.types, workload.constants
     results = workload.operator.result_types(*types, constants=constants)
 
-    def build(operator, *more):
+    def build(operator, *more, **options):
         return operator.compile(
-            *types, *more, target=TARGET, typical=workload.typical, constants=constants
+            *types, *more, target=TARGET, typical=workload.typical, constants=constants, **options
         )
 
     kept = ()
     if saved:
-        forward, backward = rd.vjp(workload.operator, saved=True)
+        forward, gradient = rd.vjp(workload.operator, saved=True)
         kept = forward.result_types(*types, constants=constants)
-        forward, backward = build(forward), build(backward, *kept, *results)
+        forward = build(forward)
     else:
-        backward = build(rd.vjp(workload.operator), *results)
+        gradient = rd.vjp(workload.operator)
+    backward = build(gradient, *kept, *results)
 
     # The scores, or the logits, in 16 bits.
     large = 2 * workload.large
     if "S" in workload.typical:
         queries, keys = (sizes.evaluate(x.shape, workload.typical) for x in types[:2])
         large = 2 * math.prod(queries[:3]) * keys[2]
-        assert len(backward.kernels) <= (4 if saved else 6)
+        # Scores that are stored take a kernel of their own.
+        stores = backward.report["workspace_bytes"] >= large
+        assert len(backward.kernels) <= (4 if saved else 6) + stores
     residuals = sum(4 * math.prod(sizes.evaluate(x.shape, workload.typical)) for x in kept)
-    is_lean = (
-        not large
-        or workload.operator.__name__ == "gemm_transposed"
-        or backward.report["workspace_bytes"] + residuals <= large / 4 * MULTIPROCESSORS / 132
-    )
+
+    def is_lean(report):
+        return (
+            not large
+            or workload.operator.__name__ == "gemm_transposed"
+            or report["workspace_bytes"] + residuals <= large / 4 * MULTIPROCESSORS / 132
+        )
+
     slow = [x for k in backward.report["kernels"] for x in k["off_tensor_cores"]]
-    if name.endswith("d256") and (TARGET == "sm_120" or (TARGET == "gfx942" and not saved)):
-        # A trip's tiles overflow the smallest shared memories, so one of the two must give.
-        assert is_lean or not slow
-    else:
-        assert is_lean
+    is_wide = name.endswith("d256")
+    if not is_lean(backward.report):
+        # Where so wide a trip hardly fits, the scores may be stored, if that saves much time.
+        assert is_wide and TARGET != "sm_90a" and not slow
+        whole = build(gradient, *kept, *results, regions="whole").report
+        assert is_lean(whole)
+        assert whole["predicted_seconds"] > 1.5 * backward.report["predicted_seconds"]
+    elif not (is_wide and (TARGET == "sm_120" or (TARGET == "gfx942" and not saved))):
+        # There, a trip's tiles overflow shared memory.
         assert not slow or not workload.has_product or workload.typical.get("M") == 1
 
     def draw(trial, seed):
