@@ -192,14 +192,15 @@ def test_gradient_is_right_and_stores_nothing_large(name, saved):
 
     slow = [x for k in backward.report["kernels"] for x in k["off_tensor_cores"]]
     is_wide = name.endswith("d256")
+    # A trip's tiles overflow the smallest shared memories.
+    overflows = is_wide and (TARGET == "sm_120" or (TARGET == "gfx942" and not saved))
     if not is_lean(backward.report):
         # Where so wide a trip hardly fits, the scores may be stored, if that saves much time.
         assert is_wide and TARGET != "sm_90a" and not slow
         whole = build(gradient, *kept, *results, regions="whole").report
         assert is_lean(whole)
         assert whole["predicted_seconds"] > 1.5 * backward.report["predicted_seconds"]
-    elif not (is_wide and (TARGET == "sm_120" or (TARGET == "gfx942" and not saved))):
-        # There, a trip's tiles overflow shared memory.
+    elif not overflows:
         assert not slow or not workload.has_product or workload.typical.get("M") == 1
 
     def draw(trial, seed):
