@@ -21,24 +21,50 @@ namespace {
 
 constexpr int64_t registerStep = 12;
 
-/// How much a kernel's spills matter. A few outside its main loops do not,
-/// unless any use of scratch memory makes a launch slower.
-int64_t weighSpills(DictionaryAttr report, bool hasCheapScratch) {
-  constexpr int64_t loopWeight = 256;
-  int64_t harmlessBytes = hasCheapScratch ? 256 : 0;
-  auto get = [&](StringRef key) {
-    return report.getAs<IntegerAttr>(key).getInt();
-  };
-  return get("loop_spills") * loopWeight +
-         std::max<int64_t>(get("spill_bytes") - harmlessBytes, 0);
+double getCount(DictionaryAttr report, StringRef key) {
+  return static_cast<double>(report.getAs<IntegerAttr>(key).getInt());
 }
 
 /// What one run of the back end has made of a function.
 struct Attempt {
+  /// The prediction, which leaves spills out.
+  double getSeconds() const {
+    auto seconds = report.getAs<FloatAttr>("predicted_seconds");
+    return seconds ? seconds.getValueAsDouble() : 0;
+  }
+
+  /// The same if every trip waited out each spill: for the first-level cache,
+  /// or on AMD for all loads in flight, which return in order.
+  double getWorstSeconds() const {
+    constexpr double outsideLoops = 1.1;
+    double wait = hasCheapScratch ? 32 : 512, interval = HUGE_VAL;
+    auto schedules = report.getAs<ArrayAttr>("schedules");
+    if (!schedules || schedules.empty())
+      return HUGE_VAL;
+    for (auto schedule : schedules.getAsRange<DictionaryAttr>())
+      interval = std::min(interval, getCount(schedule, "ii"));
+    return getSeconds() *
+           (outsideLoops + wait * getCount(report, "loop_spills") / interval);
+  }
+
+  /// How much the spills matter. A few outside the main loops do not, unless
+  /// any use of scratch memory makes a launch slower.
+  double getHarm() const {
+    constexpr double loopWeight = 256;
+    double harmlessBytes = hasCheapScratch ? 256 : 0;
+    return getCount(report, "loop_spills") * loopWeight +
+           std::max(getCount(report, "spill_bytes") - harmlessBytes, 0.0);
+  }
+
+  bool isBetterThan(const Attempt &other) const {
+    return getHarm() < other.getHarm() &&
+           getSeconds() <= other.getWorstSeconds();
+  }
+
   SmallVector<gpu::BinaryOp> binaries;
-  /// That of its first kernel, and how much the spills of that matter.
+  /// That of its first kernel.
   DictionaryAttr report;
-  int64_t harm = 0;
+  bool hasCheapScratch = false;
 };
 
 using Attempts = llvm::MapVector<StringAttr, Attempt>;
@@ -50,10 +76,8 @@ Attempts findAttempts(ModuleOp module) {
       if (gpu::KernelTableAttr kernels = object.getKernels())
         for (gpu::KernelMetadataAttr kernel : kernels)
           if (auto report = kernel.getAttr<DictionaryAttr>("report")) {
-            Attempt first = {{},
-                             report,
-                             weighSpills(report, isa<NVVM::NVVMTargetAttr>(
-                                                     object.getTarget()))};
+            Attempt first = {
+                {}, report, isa<NVVM::NVVMTargetAttr>(object.getTarget())};
             found.insert({kernel.getAttr<StringAttr>("function"), first})
                 .first->second.binaries.push_back(binary);
           }
@@ -68,7 +92,7 @@ bool keepSpilling(ModuleOp source, const Attempts &last, int64_t heldBack) {
     const auto *own = last.find(function.getSymNameAttr());
     if (own == last.end())
       continue;
-    if (own->second.harm == 0) {
+    if (own->second.getHarm() == 0) {
       function.eraseBody();
       function.setPrivate();
       continue;
@@ -109,7 +133,7 @@ public:
         break;
       last = findAttempts(*again);
       for (auto &[name, own] : last) {
-        if (own.harm >= best[name].harm)
+        if (!own.isBetterThan(best[name]))
           continue;
         for (gpu::BinaryOp binary : own.binaries)
           binary->moveBefore(best[name].binaries.front());

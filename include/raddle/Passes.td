@@ -27,7 +27,8 @@ def RetryOnSpillPass : Pass<"raddle-retry-on-spill", "::mlir::ModuleOp"> {
   let description = [{
     The pipeline ends in `raddle-assemble`. While a function's first kernel
     spills and its loop is short of registers, runs it again on that function
-    with fewer registers, and keeps the attempt that spilled least.
+    with fewer registers. An attempt that spills less is kept, unless it is
+    slower than the spills could have made the other.
   }];
   let options = [
     PipelineOption,
