@@ -2,6 +2,7 @@ raddle_library(RaddleFormula
   Affine.cpp
   Bound.cpp
   ByteProduct.cpp
+  Canonical.cpp
   Digits.cpp
   Evaluate.cpp
   Forms.cpp

@@ -7,6 +7,7 @@
 #include "Formula.h"
 
 #include "Affine.h"
+#include "Canonical.h"
 #include "Stages.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/Matchers.h"
@@ -54,7 +55,8 @@ void simplifyIntegers(func::FuncOp func) {
   for (Operation &op : func.front()) {
     ScalarBuilder b(&op);
     for (Value result : op.getResults())
-      if (Value simpler = simplifyInteger(b, result); simpler != result)
+      if (Value simpler = simplifyInteger(b, canonicalize(b, result));
+          simpler != result)
         result.replaceAllUsesWith(simpler);
   }
 }

@@ -70,3 +70,40 @@ func.func @ranges_decide(%a: tensor<64xi8>) -> (i64, i64, i64, i64, i64, i64) {
   %5 = arith.andi %x, %c63 : i64
   return %0, %1, %2, %3, %4, %5 : i64, i64, i64, i64, i64, i64
 }
+
+// CHECK-LABEL: @bits_of_a_position
+// CHECK: %[[HIGH:.*]] = arith.floordivsi %j, %c16
+// CHECK: %[[WHOLE:.*]] = arith.muli %[[HIGH]], %c16
+// CHECK: %[[LOW:.*]] = arith.subi %j, %[[WHOLE]]
+// CHECK: return %[[HIGH]], %[[LOW]], %j
+func.func @bits_of_a_position() -> (i64, i64, i64) {
+  %j = alg.index "j" size 64
+  %c4 = arith.constant 4 : i64
+  %c15 = arith.constant 15 : i64
+  %high = arith.shrsi %j, %c4 : i64
+  %low = arith.andi %j, %c15 : i64
+  %up = arith.shli %high, %c4 : i64
+  %joined = arith.ori %up, %low : i64
+  return %high, %low, %joined : i64, i64, i64
+}
+
+// CHECK-LABEL: @bounds_show
+// CHECK-NOT: math.absi
+// CHECK-COUNT-2: arith.cmpi sle
+// CHECK: arith.andi
+// CHECK: arith.cmpi sle, %j, %i
+// CHECK: arith.andi
+// CHECK-NOT: arith.xori
+func.func @bounds_show() -> i1 {
+  %i = alg.index "i" size 64
+  %j = alg.index "j" size 64
+  %c4 = arith.constant 4 : i64
+  %true = arith.constant true
+  %apart = arith.subi %i, %j : i64
+  %distance = math.absi %apart : i64
+  %far = arith.cmpi sgt, %distance, %c4 : i64
+  %later = arith.cmpi sgt, %j, %i : i64
+  %hidden = arith.ori %far, %later : i1
+  %seen = arith.xori %hidden, %true : i1
+  return %seen : i1
+}
