@@ -9,5 +9,5 @@ raddle_tablegen(TileOps.td Tile/TileTypes.cpp.inc -gen-typedef-defs)
 raddle_tablegen(TileOps.td Tile/TileOps.h.inc -gen-op-decls)
 raddle_tablegen(TileOps.td Tile/TileOps.cpp.inc -gen-op-defs)
 
-raddle_library(RaddleTileDialect Slice.cpp TensorMemoryOps.cpp TileDialect.cpp TileOps.cpp
+raddle_library(RaddleTileDialect ColumnSets.cpp Slice.cpp TensorMemoryOps.cpp TileDialect.cpp TileOps.cpp
   LINK RaddleLayout RaddleMachine)

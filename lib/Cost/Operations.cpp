@@ -6,6 +6,8 @@
 
 #include "raddle/Cost/Cost.h"
 
+#include "Tile/ColumnSets.h"
+
 #include "Tile/Slice.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -120,11 +122,21 @@ public:
 
   /// Users must be counted before the operations that they use.
   void count(Operation *op) {
+    if (op->getNumResults() == 1 && isColumnSet(op->getResult(0)))
+      return countSet(op);
     llvm::TypeSwitch<Operation *>(op)
         .Case<LoadOp, TransposeOp, TabulateOp, DepositOp, LookUpOp, ProductOp,
               MultiplyOp, ReadOp, ReduceOp, GatherOp, StoreOp, RescaleOp,
               scf::ForOp>([&](auto concrete) { countOne(concrete); })
-        .Case<LoopOp, MaskOp, AccumulatorOp>([](auto) {})
+        .Case<LoopOp, AccumulatorOp>([](auto) {})
+        .Case([&](MaskOp mask) {
+          if (isMasked && !asksWhetherAny(mask))
+            run(Unit::Alu, countElements(mask.getType()));
+        })
+        .Case([&](ColumnsOp columns) {
+          run(Mix{.alu = columns.getBegin() ? 2.0 : 1.0},
+              countElements(columns.getType()) * findShareUsed(columns));
+        })
         .Case([&](IfAnyOp op) {
           for (Type flags : op.getFlags().getTypes())
             run(Unit::Fma, countElements(flags));
@@ -146,6 +158,8 @@ public:
   }
 
   Cost cost;
+  /// Whether a `tile.mask` is a select, as it is outside the interior.
+  bool isMasked = false;
 
 private:
   static double countElements(Type type) {
@@ -203,6 +217,31 @@ private:
           std::max(0.0, static_cast<double>(machine.latencies.arithmetic) -
                             elements) /
           2;
+  }
+
+  /// In ptxas's code, one instruction makes predicates of about two bits.
+  void countSet(Operation *op) {
+    constexpr double perBound = 7, perElement = 0.5, perPacked = 1.5;
+    Value flags = op->getResult(0);
+    const RegisterLayout &layout = getLayout(flags.getType());
+    auto rows = static_cast<double>(layout.collapse(1).getNumRegisters());
+    double words =
+        std::ceil(countElements(flags.getType()) / rows / setWordBits);
+    for (Value other : op->getOperands())
+      if (!isa<ColumnsOp>(op) && !isColumnSet(other)) {
+        auto repeated = other.getDefiningOp<BroadcastOp>();
+        run(Unit::Alu,
+            perPacked * countElements(repeated ? repeated.getSource().getType()
+                                               : other.getType()));
+      }
+    if (!isa<BroadcastOp>(op))
+      run(Unit::Alu, rows * (isa<ColumnsOp>(op)
+                                 ? op->getNumOperands() * (perBound + 2 * words)
+                                 : words));
+    if (llvm::any_of(op->getUsers(), [](Operation *user) {
+          return user->getNumResults() != 1 || !isColumnSet(user->getResult(0));
+        }))
+      run(Unit::Alu, perElement * countElements(flags.getType()));
   }
 
   void countOne(LoadOp load) {
@@ -549,9 +588,10 @@ Cost estimateCost(Block &block, const Machine &machine) {
 Cost estimateMaskCost(Block &block, const Machine &machine) {
   CostCounter counter(
       machine, block.getParent()->getParentOfType<KernelOp>().getWarps());
+  counter.isMasked = true;
   DenseSet<Operation *> interior(llvm::from_range, getInteriorOps(block));
   for (Operation &op : llvm::reverse(block))
-    if (!interior.contains(&op))
+    if (!interior.contains(&op) || isa<MaskOp>(op))
       counter.count(&op);
   return counter.cost;
 }

@@ -36,6 +36,7 @@ raddle_library(RaddleEmit
   Products/MmaSync.cpp
   Products/Tcgen05.cpp
   Products/Wgmma.cpp
+  Ptx/ColumnBits.cpp
   Ptx/PtxBuilder.cpp
   Ptx/PtxThreads.cpp
   Sync/Issuer.cpp

@@ -23,6 +23,7 @@
 #include "Products/MmaSync.h"
 #include "Products/Tcgen05.h"
 #include "Products/Wgmma.h"
+#include "Ptx/ColumnBits.h"
 #include "Ptx/PtxThreads.h"
 #include "Reductions.h"
 #include "Sifting.h"
@@ -74,6 +75,7 @@ Threads &addPtxSelectors(Emitter &emitter, PtxBuilder &b) {
   tile::KernelOp kernel = emitter.kernel;
   auto &threads = emitter.add<PtxThreads>(emitter, b);
   GlobalMemory &global = addCommonSelectors(emitter, threads);
+  emitter.add<ColumnBits>(threads);
   auto &shared = emitter.add<PtxTiles>(threads);
   emitter.add<MmaSync>(threads, shared);
   emitter.add<FusedMultiplyAdds>(threads, shared);

@@ -11,6 +11,7 @@ raddle_library(RaddleTile
   Build/Arithmetic.cpp
   Build/BuildTiles.cpp
   Build/Builder.cpp
+  Build/Columns.cpp
   Build/GlobalMemory.cpp
   Build/Grid.cpp
   Build/Loads.cpp

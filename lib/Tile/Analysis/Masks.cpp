@@ -7,6 +7,7 @@
 #include "Masks.h"
 
 #include "Formula/Affine.h"
+#include "Formula/Sample.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -203,6 +204,38 @@ double estimateKept(Formula &formula, const MaskParts &parts, Value index) {
   double part = formula.getTypicalSize(index) /
                 static_cast<double>(isPart ? split.getInt() : 1);
   return std::max(std::min(end - begin, part), 1.0);
+}
+
+std::optional<double> countTilesOfRuns(Formula &formula, const MaskParts &parts,
+                                       Value index, int64_t extent) {
+  constexpr int64_t samples = 64;
+  alg::IndexSet others;
+  for (const Limit &limit : parts.limits)
+    for (Value term : llvm::make_second_range(limit.uniform))
+      others.set_union(formula.free.get(term));
+  fuse::Sample sample(&formula.typical);
+  double tiles = 0, length = static_cast<double>(extent);
+  for (int64_t number : llvm::seq(samples)) {
+    sample.scatter(others.getArrayRef(), number);
+    double begin = 0, end = formula.getTypicalSize(index);
+    for (const Limit &limit : parts.limits) {
+      auto rest = static_cast<double>(limit.constant);
+      for (auto [factor, term] : limit.uniform) {
+        std::optional<int64_t> own = sample.evaluate(term);
+        if (!own)
+          return std::nullopt;
+        rest += static_cast<double>(factor) * static_cast<double>(*own);
+      }
+      double position = -rest / static_cast<double>(limit.slope);
+      if (limit.isLower())
+        begin = std::max(begin, position);
+      else
+        end = std::min(end, position + 1);
+    }
+    if (begin < end)
+      tiles += std::ceil(end / length) - std::floor(begin / length);
+  }
+  return tiles / samples;
 }
 
 } // namespace raddle::tile

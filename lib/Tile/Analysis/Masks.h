@@ -50,6 +50,11 @@ int findGrowth(const MaskParts &parts);
 double estimateKept(Formula &formula, const MaskParts &parts,
                     mlir::Value index);
 
+/// How many blocks of `extent` the run of `index` within the limits touches, on
+/// average over their other indices. Nothing if that turns on unknown data.
+std::optional<double> countTilesOfRuns(Formula &formula, const MaskParts &parts,
+                                       mlir::Value index, int64_t extent);
+
 } // namespace raddle::tile
 
 #endif // RADDLE_LIB_TILE_ANALYSIS_MASKS_H

@@ -131,4 +131,17 @@ Trend findTrend(Formula &formula, Value value, Value index, int64_t group) {
   return TrendFinder(formula, index, group).get(value);
 }
 
+std::optional<int64_t> findSlope(Formula &formula, const fuse::Affine &sum,
+                                 Value index, int64_t group) {
+  TrendFinder finder(formula, index, group);
+  int64_t slope = 0;
+  for (auto [atom, factor] : sum.terms) {
+    Trend trend = finder.get(atom);
+    if (trend.is(Trend::Unknown) ||
+        (trend.is(Trend::Rising) && llvm::AddOverflow(slope, factor, slope)))
+      return std::nullopt;
+  }
+  return slope;
+}
+
 } // namespace raddle::tile

@@ -8,6 +8,7 @@
 #define RADDLE_LIB_TILE_ANALYSIS_SUBSCRIPTS_H
 
 #include "Formula.h"
+#include "Formula/Affine.h"
 
 namespace raddle::tile {
 
@@ -30,6 +31,11 @@ constexpr int64_t anyGroup = int64_t{1} << 62;
 
 Trend findTrend(Formula &formula, mlir::Value value, mlir::Value index,
                 int64_t group);
+
+/// How much `sum` grows from each position of a group to the next, if that is
+/// one number.
+std::optional<int64_t> findSlope(Formula &formula, const fuse::Affine &sum,
+                                 mlir::Value index, int64_t group);
 
 } // namespace raddle::tile
 

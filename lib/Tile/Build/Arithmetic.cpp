@@ -6,6 +6,8 @@
 
 #include "Arithmetic.h"
 
+#include "Columns.h"
+#include "Formula/Formula.h"
 #include "GlobalMemory.h"
 #include "Loads.h"
 #include "Positions.h"
@@ -81,6 +83,24 @@ Value Arithmetic::lowerRescale(arith::MulFOp product, Scope &home) {
   return RescaleOp::create(*home.builder, state.getType(), state, factor);
 }
 
+/// NVIDIA's conversion to fp8 saturates by itself. Returns null unless `cast`
+/// follows a clamp that it would repeat.
+Value Arithmetic::lowerSaturating(arith::TruncFOp cast, Scope &home) {
+  auto above = cast.getIn().getDefiningOp<arith::MinimumFOp>();
+  auto below =
+      above ? above.getLhs().getDefiningOp<arith::MaximumFOp>() : nullptr;
+  if (!below || target.isAmd() || !isFloat8(cast.getType()))
+    return nullptr;
+  float largest = APFloat::getLargest(
+                      mlir::cast<FloatType>(cast.getType()).getFloatSemantics())
+                      .convertToFloat();
+  if (fuse::getReal(above.getRhs()) != largest ||
+      fuse::getReal(below.getRhs()) != -largest)
+    return nullptr;
+  return home.builder->convert<arith::TruncFOp>(lower(below.getLhs(), home),
+                                                cast.getType());
+}
+
 static bool isPower(Value x) {
   if (auto choice = x.getDefiningOp<arith::SelectOp>())
     return isPower(choice.getTrueValue()) && isPower(choice.getFalseValue());
@@ -115,6 +135,7 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
             return get<Products>().multiplyAndAdd(add, home);
           })
           .Case([&](arith::MulFOp mul) { return lowerRescale(mul, home); })
+          .Case([&](arith::TruncFOp op) { return lowerSaturating(op, home); })
           .Case([&](arith::FloorDivSIOp op) {
             return get<Positions>().lowerQuotient(op, home);
           })
@@ -122,7 +143,11 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
             return get<Positions>().lowerConversion(op, home);
           })
           .Case([&](arith::CmpIOp op) {
-            return get<Positions>().lowerComparison(op, home);
+            Value run = get<Columns>().lowerRun(op, home);
+            return run ? run : get<Positions>().lowerComparison(op, home);
+          })
+          .Case([&](arith::AndIOp op) {
+            return get<Columns>().lowerRun(op, home);
           })
           .Case([&](arith::SelectOp select) {
             return get<Ranges>().lowerKeptSelect(select, home);

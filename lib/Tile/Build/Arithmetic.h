@@ -21,6 +21,7 @@ public:
 
 private:
   mlir::Value lowerOp(mlir::OpResult value, Scope &home);
+  mlir::Value lowerSaturating(mlir::arith::TruncFOp cast, Scope &home);
   mlir::Value lowerRescale(mlir::arith::MulFOp product, Scope &home);
   mlir::Value lowerArgument(mlir::BlockArgument argument, Scope &home);
 };

@@ -7,6 +7,7 @@
 #include "Loops.h"
 
 #include "Analysis/MaskReport.h"
+#include "Formula/Digits.h"
 #include "Formula/SumOfProducts.h"
 #include "Grid.h"
 #include "Products.h"
@@ -54,6 +55,8 @@ struct Blocks {
 
 /// An index of fewer positions fills no warp.
 constexpr double shortIndex = 32;
+/// To test fewer positions one by one costs no more than to sift them.
+constexpr double fewPositions = 8;
 
 static bool startsAt0(const MaskParts &parts) {
   return parts.residue.empty() &&
@@ -341,6 +344,16 @@ void Loops::foldSerially(Operation *reduction, Scope &home, bool tiled,
       get<Ranges>().getKeptRangesOfTile(reduction, homes.front()).first;
   range.begin = b.apply<arith::AndIOp>(range.begin, b.i64(-blocks.alignment));
 
+  double trips = estimateTrips(reduction, extent, homes.front());
+  bool isTested = sweep && !tiled && !home.divergent;
+  double share = isTested ? get<Ranges>().estimateNeededShare(sweep) : 1;
+  // A warp tests many positions at once, and so saves a read for each.
+  if (share < 1 && trips >= fewPositions && tiling.loop && isShared &&
+      !home.isRedo && !home.inPipeline) {
+    range = get<Surveys>().narrowToNeeded(sweep, range, homes.front());
+    trips *= std::exchange(share, 1);
+  }
+
   auto visit = [&](Scopes scopes, Value origin, ValueRange states) {
     TileBuilder &inner = *scopes.front().builder;
     Binding binding =
@@ -356,24 +369,21 @@ void Loops::foldSerially(Operation *reduction, Scope &home, bool tiled,
       }
     };
     bind(scopes);
-    Value isNeeded = sweep && !tiled
+    Value isNeeded = isTested
                          ? get<Ranges>().mayKeepSomeRow(sweep, scopes.front())
                          : nullptr;
     if (!isNeeded)
       return forEachPeer(scopes, states, body);
     Range once = {inner.i64(0),
                   inner.convert<arith::ExtUIOp>(isNeeded, inner.getI64Type())};
-    return repeat(scopes, once, 1, get<Ranges>().estimateNeededShare(sweep),
-                  states, [&](Scopes needed, Value, ValueRange own) {
+    return repeat(scopes, once, 1, share, states,
+                  [&](Scopes needed, Value, ValueRange own) {
                     bind(needed);
                     return forEachPeer(needed, own, body);
                   });
   };
   Values states = gatherInits(homes, inits);
-  record(reduction, homes,
-         repeat(homes, range, extent,
-                estimateTrips(reduction, extent, homes.front()), states,
-                visit));
+  record(reduction, homes, repeat(homes, range, extent, trips, states, visit));
 }
 
 Loops::Span Loops::findSpan(Operation *reduction, int64_t extent,
@@ -409,7 +419,13 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
   requireNarrow(index);
   // An earlier loop that goes position by position has cut the block to 1.
   int64_t wanted = std::max(tiling.loopBlock, tiling.arrangement.getQuantum());
-  Blocks blocks(getGrain(reduction), tiled ? wanted : 1, productDepth,
+  // A quotient in the mask is then one number in each block.
+  bool isDivided = llvm::any_of(
+      fuse::findDivisors(get<Ranges>().getMaskParts(reduction).residue, index),
+      [&](int64_t divisor) { return divisor % wanted == 0; });
+  Blocks blocks(getGrain(reduction), tiled ? wanted : 1,
+                isDivided && llvm::isPowerOf2_64(wanted) ? wanted
+                                                         : productDepth,
                 startsAt0(get<Ranges>().getMaskParts(reduction)));
   int64_t extent = blocks.extent;
   get<Ranges>().reportSkips(reduction, homes.front(), /*tiled=*/true, extent);

@@ -7,6 +7,7 @@
 #include "Lowering.h"
 
 #include "Arithmetic.h"
+#include "Columns.h"
 #include "GlobalMemory.h"
 #include "Grid.h"
 #include "Loads.h"

@@ -23,6 +23,7 @@
 namespace raddle::tile {
 
 class Arithmetic;
+class Columns;
 class GlobalMemory;
 class Grid;
 class Loads;
@@ -78,8 +79,8 @@ public:
 private:
   template <typename... Kinds>
   using Owned = std::tuple<std::unique_ptr<Kinds>...>;
-  Owned<Arithmetic, GlobalMemory, Grid, Loads, Loops, Positions, Products,
-        Ranges, Redo, Reductions, Surveys, Tables, UnorderedAdds>
+  Owned<Arithmetic, Columns, GlobalMemory, Grid, Loads, Loops, Positions,
+        Products, Ranges, Redo, Reductions, Surveys, Tables, UnorderedAdds>
       parts;
 };
 

@@ -7,6 +7,7 @@
 #include "Ranges.h"
 
 #include "Analysis/MaskReport.h"
+#include "Columns.h"
 #include "Loops.h"
 #include "Surveys.h"
 #include "UnorderedAdds.h"
@@ -137,7 +138,7 @@ std::pair<Range, Range> Ranges::getRangesWithinLimits(Operation *reduction,
 Value Ranges::mayKeepSomeRow(alg::SweepOp sweep, Scope &scope) {
   TileBuilder &b = *scope.builder;
   const Binding *rows = tiling.row ? scope.find(tiling.row) : nullptr;
-  if (!rows || !rows->origin || scope.divergent)
+  if (!rows || !rows->origin)
     return nullptr;
   auto isScalar = [&](Value value) {
     return getShapeIn(value, scope) == Point{1, 1};
@@ -158,7 +159,8 @@ Value Ranges::mayKeepSomeRow(alg::SweepOp sweep, Scope &scope) {
 }
 
 /// The share of the positions in a sweep's range that pass `mayKeepSomeRow`.
-/// Where each keeps one run of rows, they are taken to divide the rows.
+/// Where each keeps one run of rows that no typical data tells, they are taken
+/// to divide the rows.
 double Ranges::estimateNeededShare(alg::SweepOp sweep) {
   Value index = getBoundIndex(sweep);
   bool hasLower = false, hasUpper = false;
@@ -169,10 +171,15 @@ double Ranges::estimateNeededShare(alg::SweepOp sweep) {
         (limit.isLower() ? hasLower : hasUpper) = true;
   if (!hasLower || !hasUpper)
     return 1;
-  return std::min(1 / formula.getTypicalSize(index) +
-                      static_cast<double>(tiling.getRows()) /
-                          formula.getTypicalSize(tiling.row),
-                  1.0);
+  auto rows = static_cast<double>(tiling.getRows());
+  double allRows = formula.getTypicalSize(tiling.row);
+  if (std::optional<double> tiles = countTilesOfRuns(
+          formula, splitMask(formula, sweep.getMask(), tiling.row, nullptr),
+          tiling.row, tiling.getRows()))
+    return std::min(std::max(*tiles / std::ceil(allRows / rows),
+                             1 / formula.getTypicalSize(index)),
+                    1.0);
+  return std::min(1 / formula.getTypicalSize(index) + rows / allRows, 1.0);
 }
 
 /// Reports a loop that takes its range from `getKeptRangesOfTile`. One that is
@@ -247,13 +254,8 @@ Value Ranges::lowerKept(Scope &scope) {
   Value begin = llvm::any_of(parts.limits, std::mem_fn(&Limit::isLower))
                     ? inBlock(range.begin)
                     : nullptr;
-  int64_t rows = TileBuilder::getCommonShape({range.begin, range.end})[0];
-  Value kept =
-      ColumnsOp::create(b, b.typeOf({rows, binding.extent}, b.getI1Type()),
-                        begin, inBlock(range.end));
-  for (Value condition : parts.residue)
-    kept = b.both(kept, lower(condition, scope));
-  return kept;
+  return get<Columns>().lowerAll(parts.residue, {begin, inBlock(range.end)},
+                                 sweep.getIndex(), scope);
 }
 
 /// `value` for the terms that the scope's sweep keeps. Where interior trips can
@@ -262,6 +264,12 @@ Value Ranges::selectKept(Value value, Value otherwise, Scope &scope) {
   TileBuilder &b = *scope.builder;
   Values operands = b.broadcastTogether(
       {lower(scope.sweep.getKept(), scope), value, otherwise});
+  // Only a pipeline runs past an end that its blocks meet.
+  Value index = scope.sweep.getIndex();
+  const Binding &block = *scope.find(index);
+  if (!scope.inPipeline && !scope.sweep.getMask() && block.isAligned &&
+      Formula::getFixedSize(index).value_or(1) % block.extent == 0)
+    return operands[1];
   if (!scope.inPipeline || b.getBlock() != loop.getBody() ||
       scope.sweep != lowering.pipelined ||
       !get<Surveys>().hasInterior(scope.sweep, *scope.parent) ||

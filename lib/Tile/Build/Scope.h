@@ -8,6 +8,7 @@
 #define RADDLE_LIB_TILE_BUILD_SCOPE_H
 
 #include "Alg/AlgOps.h"
+#include "Analysis/Subscripts.h"
 #include "Builder.h"
 
 namespace raddle::tile {
@@ -27,6 +28,10 @@ struct Binding {
   bool isAligned = false;
 
   bool alongColumns() const { return origin && !alongRows; }
+  /// The positions of a tile, as `findTrend` can follow them.
+  int64_t getGroup() const {
+    return isAligned && llvm::isPowerOf2_64(extent) ? extent : anyGroup;
+  }
 };
 
 /// The positions `begin` up to `end` of an index, as i64.

@@ -295,6 +295,21 @@ void Surveys::narrow(Operation *reduction, Range &some, Range &all,
          b.select(isOneRun, b.min(all.end, full.end), b.i64(0))};
 }
 
+Range Surveys::narrowToNeeded(alg::SweepOp sweep, Range range, Scope &scope) {
+  TileBuilder &b = *scope.builder;
+  Value index = sweep.getIndex(), one = b.i64(1);
+  requireNarrow(index);
+  SiftOp found =
+      sift(range, one, /*tests=*/1, formula.getTypicalSize(index), scope,
+           [&](Scope &lane, Value position) {
+             lane.indices[index] = {position};
+             Value isNeeded = get<Ranges>().mayKeepSomeRow(sweep, lane);
+             return Values{isNeeded ? isNeeded
+                                    : lane.builder->less(position, range.end)};
+           });
+  return getPassing(found, 0, range, one, b);
+}
+
 bool Surveys::isWorthListing(Operation *reduction, int64_t extent,
                              Scope &scope) {
   if (findSurveyed(reduction, scope).empty())

@@ -39,6 +39,10 @@ public:
   void narrow(mlir::Operation *reduction, Range &some, Range &all,
               Scope &scope);
 
+  /// For a sweep that visits one position at a time: from the first position
+  /// in `range` that some row of the tile may keep, to the last.
+  Range narrowToNeeded(alg::SweepOp sweep, Range range, Scope &scope);
+
   /// Whether blocks of `extent` are better listed than taken as one range.
   bool isWorthListing(mlir::Operation *reduction, int64_t extent, Scope &scope);
   BlockList list(mlir::Operation *reduction, int64_t extent, Range some,
