@@ -390,7 +390,8 @@ def Tile_LoadOp : Tile_Op<"load", [Pure, AttrSizedOperandSegments]> {
   let summary = "Copies a box of a tensor to shared memory";
   let description = [{
     The box starts at `origin`. Its rows run along axis `row_axis` and its
-    columns along the last axis. Elements out of range are 0. A tile of tf32
+    columns along the last axis. A copy engine can take every `row_step`th row.
+    Elements out of range are 0. A tile of tf32
     comes from f32, and is rounded if the target's copy can do that.
 
     With a `boxes` region in place of an origin, the tile is a stack of boxes of
@@ -418,7 +419,8 @@ def Tile_LoadOp : Tile_Op<"load", [Pure, AttrSizedOperandSegments]> {
                        DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive]>, "1">:$depth,
                        UnitAttr:$multicast, OptionalAttr<ArrayAttr>:$sizes,
                        UnitAttr:$may_underrun, OptionalAttr<Tile_Int>:$swept_axis,
-                       UnitAttr:$interior, UnitAttr:$transposed, UnitAttr:$interleaved);
+                       UnitAttr:$interior, UnitAttr:$transposed, UnitAttr:$interleaved,
+                       DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive]>, "1">:$row_step);
   let results = (outs Tile_SharedType:$result);
   let regions = (region MaxSizedRegion<1>:$boxes, MaxSizedRegion<1>:$kept);
   let assemblyFormat = [{

@@ -24,13 +24,14 @@ Value Parameters::get(StringRef kind, NamedAttrList recipe, Type type) {
 
 Value Parameters::getTensorMap(int64_t tensor, tile::SharedType type,
                                int64_t height, size_t rank, int64_t rowAxis,
-                               bool optional) {
+                               int64_t rowStep, bool optional) {
   int64_t swizzle = type.getLayout().swizzle;
-  SmallVector<int64_t> box(rank, 1);
-  box[rowAxis] = height;
-  box.back() = swizzle / type.getElementBytes();
+  SmallVector<Attribute> box(rank, builder.getI64IntegerAttr(1));
+  box[rowAxis] = rowStep == 1 ? Attribute(builder.getI64IntegerAttr(height))
+                              : builder.getI64ArrayAttr({height, rowStep});
+  box.back() = builder.getI64IntegerAttr(swizzle / type.getElementBytes());
   NamedAttrList recipe = {{{"tensor", builder.getI64IntegerAttr(tensor)},
-                           {"box", builder.getI64ArrayAttr(box)},
+                           {"box", builder.getArrayAttr(box)},
                            {"swizzle", builder.getI64IntegerAttr(swizzle)}}};
   if (type.getElementType().isTF32())
     recipe.set("rounds_to_tf32", builder.getBoolAttr(true));

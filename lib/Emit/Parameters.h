@@ -23,7 +23,7 @@ public:
   /// not keep the kernel from launching.
   mlir::Value getTensorMap(int64_t tensor, tile::SharedType type,
                            int64_t height, size_t rank, int64_t rowAxis,
-                           bool optional = false);
+                           int64_t rowStep, bool optional = false);
   mlir::Value getPointer(int64_t tensor);
   mlir::Value getHostValue(mlir::Attribute expr);
   mlir::Value getScalar(int64_t argument, mlir::Type type);

@@ -236,8 +236,12 @@ private:
 
   TensorMapParameter tensorMap(const Json &json) const {
     TensorMapParameter map{operandNumber(json.at("tensor"), false)};
-    for (const Json &extent : list(json.at("box")))
-      map.box.push_back(integer(extent, "a box's extent", 1, 256));
+    for (const Json &side : list(json.at("box"))) {
+      uint32_t step = map.steps.emplace_back(
+          side.is_array() ? integer(side.at(1), "a box's step", 1, 8) : 1);
+      map.box.push_back(integer(side.is_array() ? side.at(0) : side,
+                                "a box's extent", 1, 256 / step));
+    }
     if (map.box.empty() || map.box.size() > maxTensorMapRank ||
         map.box.size() != artifact.operands[map.operand].shape.size())
       rejectManifest("a box must have its tensor's rank, from 1 to ",

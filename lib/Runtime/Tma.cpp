@@ -96,7 +96,8 @@ sim::TensorMapInfo describeTensorMap(const TensorMapParameter &map,
                    : std::min((covered + tmaAlignment - 1) & -tmaAlignment,
                               tmaStrideLimit - tmaAlignment);
     info.extents[dimension] = extent;
-    info.box[dimension] = map.box[axis];
+    info.box[dimension] = map.box[axis] * map.steps[axis];
+    info.elementStrides[dimension] = map.steps[axis];
     if (dimension > 0)
       info.strides[dimension - 1] = stride;
     covered = std::max(covered, stride * extent);

@@ -37,8 +37,8 @@ inline constexpr size_t maxTensorMapRank = 5;
 
 struct TensorMapParameter {
   size_t operand;
-  /// In the tensor's axis order.
-  std::vector<uint32_t> box;
+  /// In the tensor's axis order: the elements of a box, and how far apart.
+  std::vector<uint32_t> box, steps;
   /// 0, 32, 64 or 128.
   uint32_t swizzleBytes;
   /// Passed as zeros, and no error, unless the operand is mappable.

@@ -48,9 +48,9 @@ void Outbox::storeBoxes(StoreOp op) {
   constexpr int64_t chunk = SharedLayout::chunkBytes;
   SharedType piece = op.getPiece();
   int64_t slots = outboxBytes / piece.getBytes();
-  Value map =
-      parameters.getTensorMap(op.getTensor(), piece, piece.getRows(),
-                              op.getOrigin().size(), op.getRowAxis(), true);
+  Value map = parameters.getTensorMap(op.getTensor(), piece, piece.getRows(),
+                                      op.getOrigin().size(), op.getRowAxis(),
+                                      /*rowStep=*/1, /*optional=*/true);
   Values origin = registers.flatten(op.getOrigin());
   Value &top = origin[op.getRowAxis()];
   auto [rows, columns] = getShape(op.getValue().getType());

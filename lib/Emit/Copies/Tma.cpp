@@ -20,11 +20,12 @@ void Tma::copyBox(LoadOp load, Value address, Value barrier, bool isJoint) {
   int64_t height = load.getBoxHeight(), sharers = load.getSharers();
   Values corner = registers.flatten(load.getBoxOrigin());
   Value map = parameters.getTensorMap(load.getTensor(), load.getType(), height,
-                                      corner.size(), load.getRowAxis());
+                                      corner.size(), load.getRowAxis(),
+                                      load.getRowStep());
   if (sharers > 1) {
     Value rank = b.rem(NVVM::BlockIdXOp::create(b, b.getI32Type()), sharers);
     Value &top = corner[load.getRowAxis()];
-    top = b.add(top, b.mul(rank, height));
+    top = b.add(top, b.mul(rank, height * load.getRowStep()));
     address = b.add(address, b.mul(rank, height * layout.swizzle));
   }
   for (int64_t slab : llvm::seq(layout.getNumSlabs())) {

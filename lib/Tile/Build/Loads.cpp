@@ -18,6 +18,9 @@ using enum raddle::alg::SizeOperator;
 
 namespace raddle::tile {
 
+/// The most rows apart that TMA takes those of a box.
+constexpr int64_t longestStep = 8;
+
 /// How to copy the tile of `value` that spans the indices `first` and
 /// `second`, if it can. A row must be contiguous. Rows need not follow each
 /// other, since each run of them can be a box of its own.
@@ -62,16 +65,8 @@ StringRef Loads::findObstacle(Boxes &boxes, Scope &scope) {
 
   Value last = read.getSubscripts().back();
   OperandRange outer = read.getSubscripts().drop_back();
-  // The positions that a tile takes of an index, as `findTrend` can follow
-  // them.
-  auto getGroup = [&](Value index) {
-    const Binding &binding = *scope.find(index);
-    return binding.isAligned && llvm::isPowerOf2_64(binding.extent)
-               ? binding.extent
-               : anyGroup;
-  };
   auto follow = [&](Value subscript, Value index) {
-    return findTrend(formula, subscript, index, getGroup(index));
+    return findTrend(formula, subscript, index, scope.find(index)->getGroup());
   };
   if (!follow(last, boxes.row).is(Trend::Constant))
     std::swap(boxes.row, boxes.column);
@@ -93,24 +88,31 @@ StringRef Loads::findObstacle(Boxes &boxes, Scope &scope) {
       SharedLayout::get(rows, scope.find(boxes.column)->extent * elementBytes)
           .swizzle;
   // A tile's first row is a multiple of each of the smaller groups.
+  const Binding &binding = *scope.find(boxes.row);
   for (int64_t group :
-       std::array<int64_t, 6>{getGroup(boxes.row), productDepth, 8, 4, 2, 1}) {
-    SmallVector<int64_t> moving;
-    bool rises = true;
-    for (auto [axis, subscript] : llvm::enumerate(outer))
-      if (Trend trend = findTrend(formula, subscript, boxes.row, group);
-          !trend.is(Trend::Constant)) {
-        moving.push_back(static_cast<int64_t>(axis));
-        rises &= trend.is(Trend::Rising);
-      }
-    if (group > 1 && (moving.size() != 1 || !rises))
+       std::array<int64_t, 8>{binding.getGroup(), 64, 32, 16, 8, 4, 2, 1}) {
+    if (group > productDepth && group != binding.getGroup() &&
+        (rows % group != 0 || !binding.isAligned))
       continue;
+    SmallVector<int64_t> moving;
+    for (auto [axis, subscript] : llvm::enumerate(outer))
+      if (!findTrend(formula, subscript, boxes.row, group).is(Trend::Constant))
+        moving.push_back(static_cast<int64_t>(axis));
     boxes.rowAxis = moving.empty() ? 0 : moving.front();
+    boxes.step = moving.empty()
+                     ? 1
+                     : findSlope(formula, fuse::Affine(outer[boxes.rowAxis]),
+                                 boxes.row, group)
+                           .value_or(0);
+    if (group > 1 && (moving.size() != 1 || boxes.step < 1 ||
+                      boxes.step > (target.copy.isBulk ? longestStep : 1)))
+      continue;
     if (!target.copy.isBulk) {
       boxes.height = group >= rows ? rows : 1;
       return {};
     }
-    boxes.height = std::min({group, rows, maxExtent});
+    boxes.height = std::min(
+        {group, rows, maxExtent / boxes.step / productDepth * productDepth});
     while (rows % boxes.height != 0)
       boxes.height -= productDepth;
     if (boxes.height * swizzle % SharedLayout::boxAlignment == 0)
@@ -236,7 +238,8 @@ Value Loads::load(Boxes boxes, Scope &scope, bool scrub) {
       b.getType<SharedType>(shape[0], shape[1], boxes.element),
       Formula::getTensorNumber(boxes.read), origin, boxes.rowAxis, suspect,
       isOneBox ? nullptr : b.getI64IntegerAttr(boxes.height), depth, false,
-      nullptr, false, nullptr, false, boxes.transposed, boxes.interleaved);
+      nullptr, false, nullptr, false, boxes.transposed, boxes.interleaved,
+      boxes.step);
   if (!target.copy.isBulk)
     addChecks(op, boxes, rows);
   double share = 1;

@@ -18,7 +18,7 @@ struct Boxes {
   mlir::Type element;
   /// The indices along the rows and columns of the tile in shared memory.
   mlir::Value row, column;
-  int64_t rowAxis = 0, height = 1;
+  int64_t rowAxis = 0, height = 1, step = 1;
   /// How threads that copy it change its order.
   bool transposed = false, interleaved = false;
 };

@@ -14,6 +14,8 @@ namespace raddle::tile {
 
 /// Tactics seldom lift a tiling from further down to the top.
 constexpr size_t numLeaders = 12;
+/// What the digits of packed rows may add to the time of one sub-tile.
+constexpr double withPacking = 1.1;
 
 Ranking::Ranking(Formula &formula, const Machine &machine)
     : formula(formula), machine(machine) {
@@ -27,10 +29,16 @@ Ranking::Ranking(Formula &formula, const Machine &machine)
   if (!formula.products.empty() &&
       (isBlocked || isThin(best.row) || isThin(best.column)))
     copies = regroup(formula, isBlocked);
-  for (Regrouped &copy : copies)
-    llvm::append_range(
-        found,
-        TileSearch(*copy.formula, machine).run(copy.row, search.roughBest));
+  // Rows that fill one sub-tile gain nothing by packing until there are more.
+  bool fillsOne = !isBlocked && isThin(best.row) &&
+                  formula.getTypicalSize(best.row) > 0.75 * subtileRows;
+  double rival = search.roughBest * (fillsOne ? withPacking : 1);
+  for (Regrouped &copy : copies) {
+    std::vector<Candidate> more =
+        TileSearch(*copy.formula, machine).run(copy.row, rival);
+    rival = more.empty() ? rival : search.roughBest;
+    llvm::append_range(found, more);
+  }
   rank(found);
   for (Candidate &leader : MutableArrayRef(found).take_front(numLeaders))
     addTactics(leader, machine);

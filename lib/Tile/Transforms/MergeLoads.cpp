@@ -36,8 +36,9 @@ void mergeLoads(KernelOp kernel) {
                         [](LoadOp load) { return load.getSuspect(); });
   auto describe = [](LoadOp load) {
     return std::tuple(load->getBlock(), load.getType(), load.getTensor(),
-                      load.getRowAxis(), load.getTransposed(),
-                      load.getInterleaved(), load.getMayUnderrun());
+                      load.getRowAxis(), load.getRowStep(),
+                      load.getTransposed(), load.getInterleaved(),
+                      load.getMayUnderrun());
   };
   for (LoadOp load : all) {
     LoadOp *twin = llvm::find_if(kept, [&](LoadOp other) {

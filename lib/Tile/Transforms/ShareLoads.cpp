@@ -66,7 +66,9 @@ static bool pairBlocks(KernelOp kernel) {
                                        : load.getOrigin().size() - 1];
     Value rank = RankOp::create(b);
     Value offset = arith::MulIOp::create(
-        b, rank, arith::ConstantIntOp::create(b, half, 32));
+        b, rank,
+        arith::ConstantIntOp::create(
+            b, byRows ? half * load.getRowStep() : half, 32));
     first.set(arith::AddIOp::create(b, first.get(), offset));
     load.setMulticast(false);
     load.getResult().setType(b.getType<SharedType>(
