@@ -176,14 +176,38 @@ static Hazards findHazards(alg::ReduceOp op, alg::FreeIndices &free) {
 
 using HazardMap = DenseMap<Operation *, Hazards>;
 
+/// The factors of `scale` that depend on `index`, and the others.
+static std::pair<Value, Value> splitScale(ScalarBuilder &b, Value scale,
+                                          Value index, alg::FreeIndices &free,
+                                          unsigned depth = 0) {
+  constexpr unsigned deepest = 4;
+  if (!free.dependsOn(scale, index))
+    return {nullptr, scale};
+  auto product = scale.getDefiningOp<arith::MulFOp>();
+  if (!product || depth == deepest)
+    return {scale, nullptr};
+  auto left = splitScale(b, product.getLhs(), index, free, depth + 1);
+  auto right = splitScale(b, product.getRhs(), index, free, depth + 1);
+  Value varying = b.mul(left.first, right.first);
+  return {varying, b.mul(left.second, right.second)};
+}
+
 /// The largest magnitude of a scale that leaves a sum inside the terms of `op`,
 /// or null. Those sums are not tested, since they stand in a loop.
 static Value findInnerScale(ScalarBuilder &b, alg::ReduceOp op,
                             const HazardMap &hazards, alg::FreeIndices &free) {
   Value index = op.getIndices().front(), largest;
-  auto add = [&](Value size) {
-    if (size)
-      largest = largest ? b.make<arith::MaximumFOp>(largest, size) : size;
+  // The loop compares only what changes from term to term.
+  auto add = [&](Value scale) {
+    if (!scale)
+      return;
+    auto [varying, size] = splitScale(b, scale, index, free);
+    size = size ? b.abs(size) : size;
+    if (varying)
+      size = b.mul(size,
+                   b.make<alg::ReduceOp>(alg::ReduceKind::Max, b.abs(varying),
+                                         index, op.getMask()));
+    largest = largest ? b.make<arith::MaximumFOp>(largest, size) : size;
   };
   SetVector<Value> reached;
   reached.insert(op.getValue());
@@ -196,15 +220,10 @@ static Value findInnerScale(ScalarBuilder &b, alg::ReduceOp op,
       continue;
     }
     if (Hazards own = hazards.lookup(inner); own.scale && !own.hasByte)
-      // A NaN would hide the others from the maximum.
-      add(b.select(b.less(b.real(0), b.abs(own.scale)), b.abs(own.scale),
-                   b.real(0)));
+      add(own.scale);
     add(findInnerScale(b, inner, hazards, free));
   }
-  if (!largest || !free.dependsOn(largest, index))
-    return largest;
-  return b.make<alg::ReduceOp>(alg::ReduceKind::Max, largest, index,
-                               op.getMask());
+  return largest;
 }
 
 static Value multiply(ScalarBuilder &b, ValueRange factors, Attribute order) {
@@ -281,7 +300,9 @@ struct KeepWritten : impl::KeepWrittenBase<KeepWritten> {
       };
       if (Value scale =
               isOutermost ? findInnerScale(b, op, hazards, free) : nullptr)
-        failsIf(b.less(b.real(alg::kLargeScale), scale));
+        // A NaN hides the others from the maximum.
+        failsIf(b.make<arith::CmpFOp>(arith::CmpFPredicate::UGT, scale,
+                                      b.real(alg::kLargeScale)));
       for (Fill &fill : fills)
         if (fill.reaches(op) && op != fill.maximum &&
             op.getIndices() == fill.maximum.getIndices())

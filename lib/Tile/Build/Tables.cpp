@@ -17,13 +17,33 @@ using namespace mlir;
 
 namespace raddle::tile {
 
-/// A single value is as well fetched ahead, into registers.
-constexpr int64_t fewestTables = 2;
+/// Whether `value` is an f32, or a read of something that 32 bits hold.
+static bool fitsWord(Value value) {
+  auto read = value.getDefiningOp<alg::ReadOp>();
+  Type stored = read ? getElementTypeOrSelf(read.getTensor()) : Type();
+  return value.getType().isF32() ||
+         (read && stored.isInteger() && stored.getIntOrFloatBitWidth() <= 32);
+}
 
-/// Whether `read` takes one f32 for each position of the pipelined loop.
+static Value toWord(Value value, TileBuilder &b) {
+  if (value.getType().isF32())
+    return value;
+  value = value.getType().isInteger(1)
+              ? b.convert<arith::ExtUIOp>(value, b.getI32Type())
+              : b.narrow(value);
+  return b.convert<arith::BitcastOp>(value, b.getF32Type());
+}
+
+static Value fromWord(Value word, Type type, TileBuilder &b) {
+  if (type.isF32())
+    return word;
+  word = b.convert<arith::BitcastOp>(word, b.getI32Type());
+  return type.isInteger(1) ? b.less(b.i32(0), word) : b.widen(word);
+}
+
+/// Whether `read` takes one element for each position of the pipelined loop.
 bool Tables::isReadPerColumn(alg::ReadOp read) {
-  return read.getType().isF32() &&
-         llvm::is_contained(read.getSubscripts(),
+  return llvm::is_contained(read.getSubscripts(),
                             getBoundIndex(lowering.pipelined)) &&
          !formula.free.dependsOn(read, tiling.row) &&
          !formula.free.dependsOn(read, tiling.column);
@@ -32,7 +52,7 @@ bool Tables::isReadPerColumn(alg::ReadOp read) {
 bool Tables::isWorthTabulating(Value value, Scope &home) {
   if (!target.copy.isBulk || !home.inPipeline || !home.canLoad ||
       home.builder->getBlock() != loop.getBody() ||
-      !home.builder->arrangement.isAccumulator() || !value.getType().isF32() ||
+      !home.builder->arrangement.isAccumulator() || !fitsWord(value) ||
       formula.involvesReduction(value) ||
       (home.sweep && formula.carriesState(value, home.sweep)) ||
       findIndexAlong(0, value, home))
@@ -48,15 +68,10 @@ bool Tables::isWorthTabulating(Value value, Scope &home) {
   for (size_t next = 0; next < inputs.size(); ++next)
     if (Operation *op = inputs[next].getDefiningOp())
       inputs.insert_range(op->getOperands());
-  if (llvm::none_of(inputs, [&](Value input) {
-        auto read = input.getDefiningOp<alg::ReadOp>();
-        return read && isReadPerColumn(read);
-      }))
-    return false;
-  int64_t reads = 0;
-  formula.function.walk(
-      [&](alg::ReadOp read) { reads += isReadPerColumn(read); });
-  return reads >= fewestTables;
+  return llvm::any_of(inputs, [&](Value input) {
+    auto read = input.getDefiningOp<alg::ReadOp>();
+    return read && isReadPerColumn(read);
+  });
 }
 
 /// Returns null for a value that each thread had better compute.
@@ -80,12 +95,13 @@ Value Tables::readFromTable(Value value, Scope &home) {
                   inner.widen(body.addArgument(b.getI32Type(), b.getLoc())))};
     // What the body hoists to this scope must come before it.
     b.setInsertionPoint(op);
-    YieldOp::create(inner, lower(value, point));
+    YieldOp::create(inner, toWord(lower(value, point), inner));
     b.setInsertionPointAfter(op);
     tables[key] = op;
   }
-  return LookUpOp::create(b, b.typeOf({1, binding.extent}, b.getF32Type()),
-                          tables.at(key));
+  Value words = LookUpOp::create(
+      b, b.typeOf({1, binding.extent}, b.getF32Type()), tables.at(key));
+  return fromWord(words, value.getType(), b);
 }
 
 } // namespace raddle::tile
