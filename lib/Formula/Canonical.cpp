@@ -6,7 +6,6 @@
 
 #include "Canonical.h"
 
-#include "Affine.h"
 #include "Alg/AlgOps.h"
 #include "mlir/IR/Matchers.h"
 
@@ -96,8 +95,7 @@ static Value takeGreater(ScalarBuilder &b, Value x, Value y) {
                            : b.make<arith::MaxSIOp>(x, y);
 }
 
-/// The sum that is at most 0 just where `condition` holds, unless it may wrap.
-static std::optional<Affine> getExcess(Value condition) {
+std::optional<Affine> fuse::getExcess(Value condition) {
   auto compare = condition.getDefiningOp<arith::CmpIOp>();
   if (!compare || !compare.getLhs().getType().isInteger(64) ||
       !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))

@@ -7,7 +7,7 @@
 #ifndef RADDLE_FORMULA_CANONICAL_H
 #define RADDLE_FORMULA_CANONICAL_H
 
-#include "ScalarBuilder.h"
+#include "Affine.h"
 
 namespace raddle::fuse {
 
@@ -15,6 +15,9 @@ namespace raddle::fuse {
 /// position is made of sums, multiples and quotients, and a condition of `&`
 /// and `|` over comparisons. Its operands must have that form already.
 mlir::Value canonicalize(ScalarBuilder &b, mlir::Value value);
+
+/// The sum that is at most 0 just where `condition` holds, unless it may wrap.
+std::optional<Affine> getExcess(mlir::Value condition);
 
 } // namespace raddle::fuse
 

@@ -86,6 +86,24 @@ alg::ReadOp fuse::readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
   return read;
 }
 
+std::pair<Value, SmallVector<Digits>>
+fuse::findGroups(ScalarBuilder &b, alg::FreeIndices &free, Value value) {
+  SmallVector<Digits> groups;
+  for (Value index : alg::IndexSet(free.get(value))) {
+    // Any other use of the index would be one of the member.
+    auto divisors = findDivisors(value, index);
+    if (divisors.empty())
+      continue;
+    Digits digits(index, *llvm::min_element(divisors));
+    if (Value split = digits.apply(b, free, value);
+        !free.dependsOn(split, digits.member)) {
+      value = split;
+      groups.push_back(digits);
+    }
+  }
+  return {value, groups};
+}
+
 SmallVector<int64_t> fuse::findDivisors(ValueRange values, Value index,
                                         int64_t largest) {
   llvm::SmallSetVector<int64_t, 2> divisors;

@@ -42,6 +42,11 @@ alg::ReadOp readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
                          mlir::Value value, mlir::ValueRange axes,
                          llvm::ArrayRef<Digits> all);
 
+/// `value` with a group in place of each index of which it needs only a
+/// quotient, and the digits of those indices.
+std::pair<mlir::Value, llvm::SmallVector<Digits>>
+findGroups(ScalarBuilder &b, alg::FreeIndices &free, mlir::Value value);
+
 /// The constants above 1 that `index`, or a sum with it, is divided by on the
 /// way to `values`.
 llvm::SmallVector<int64_t> findDivisors(mlir::ValueRange values,

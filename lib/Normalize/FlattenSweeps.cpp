@@ -1,12 +1,12 @@
-//===- FlattenSweeps.cpp - One index for a softmax over several -----------===//
+//===- FlattenSweeps.cpp - One index for a sweep over several -------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
 //===----------------------------------------------------------------------===//
 //
-// Only the reductions over one index can share a sweep. Where a matrix product
-// over several depends on other reductions over the same ones, as under a
-// softmax, they all get one index whose digits those are. Sums are reordered.
+// Only the reductions over one index can share a sweep. Where a reduction over
+// several depends on others over the same ones, as under a softmax or in a
+// variance, they all get one index whose digits those are. Sums are reordered.
 //
 //===----------------------------------------------------------------------===//
 
@@ -20,39 +20,78 @@ namespace raddle::fuse {
 #define GEN_PASS_DEF_FLATTENSWEEPS
 #include "raddle/Normalize/Passes.h.inc"
 
-/// The reductions over the same indices that go into `product`, and itself, in
-/// order.
-static SmallVector<alg::ReduceOp> findFamily(alg::ReduceOp product) {
-  SmallVector<alg::ReduceOp> family;
-  for (Value input : findInputs(product.getResult()))
-    if (auto other = input.getDefiningOp<alg::ReduceOp>();
-        other &&
-        std::ranges::is_permutation(llvm::to_vector(other.getIndices()),
-                                    llvm::to_vector(product.getIndices())))
-      family.push_back(other);
-  llvm::sort(family,
-             [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
-  return family;
+static constexpr size_t kMostDigits = 4;
+
+/// The reductions over the same indices as `op`, in order, if one of them goes
+/// into `op`.
+static SmallVector<alg::ReduceOp> findFamily(alg::ReduceOp op) {
+  auto isKin = [&](Operation *other) {
+    auto reduce = dyn_cast_if_present<alg::ReduceOp>(other);
+    return reduce &&
+           std::ranges::is_permutation(llvm::to_vector(reduce.getIndices()),
+                                       llvm::to_vector(op.getIndices()));
+  };
+  if (llvm::none_of(findInputs(op.getValue()),
+                    [&](Value x) { return isKin(x.getDefiningOp()); }))
+    return {};
+  return llvm::filter_to_vector(
+      collect<alg::ReduceOp>(op->getParentOfType<func::FuncOp>()), isKin);
 }
 
-static void flatten(ArrayRef<alg::ReduceOp> family, Value slow, Value fast,
-                    int64_t members) {
+/// The indices as the read with most of them has them in memory.
+static SmallVector<Value> orderByMemory(alg::ReduceOp op,
+                                        alg::FreeIndices &free) {
+  alg::IndexSet best;
+  for (Value input : findInputs(op.getValue()))
+    if (auto read = input.getDefiningOp<alg::ReadOp>()) {
+      alg::IndexSet own;
+      for (Value subscript : read.getSubscripts())
+        own.insert_range(
+            llvm::make_filter_range(free.get(subscript), [&](Value x) {
+              return llvm::is_contained(op.getIndices(), x);
+            }));
+      best = own.size() > best.size() ? own : best;
+    }
+  best.insert_range(op.getIndices());
+  return llvm::to_vector(best);
+}
+
+static int64_t getFixedSize(Value index) {
+  auto size = dyn_cast<IntegerAttr>(getSizeExpr(index));
+  return size && llvm::isUInt<20>(size.getInt()) ? size.getInt() : 0;
+}
+
+/// A block must lie within one position of the slower indices.
+static bool canFlatten(ArrayRef<Value> digits) {
+  return digits.size() <= kMostDigits &&
+         llvm::all_of(digits.drop_front(), getFixedSize) &&
+         getFixedSize(digits.back()) % kShortestProduct == 0;
+}
+
+/// `digits` has the slowest first.
+static void flatten(ArrayRef<alg::ReduceOp> family, ArrayRef<Value> digits) {
+  Attribute size = getSizeExpr(digits.front());
+  for (Value digit : digits.drop_front())
+    size = makeSize(Multiply, size, getFixedSize(digit));
   auto top = OpBuilder::atBlockBegin(family.front()->getBlock());
   Value flat = alg::IndexOp::create(
-      top, fast.getLoc(), (getName(slow) + "," + getName(fast)).str(),
-      makeSize(Multiply, getSizeExpr(slow), members));
+      top, digits.back().getLoc(),
+      llvm::join(llvm::map_to_vector(digits, getName), ","), size);
   for (alg::ReduceOp op : family) {
     ScalarBuilder b(op);
     alg::FreeIndices free;
-    Value high = b.make<arith::FloorDivSIOp>(flat, b.integer(members));
-    Value low = b.make<arith::SubIOp>(
-        flat, b.make<arith::MulIOp>(high, b.integer(members)));
-    auto apply = [&](Value x) {
-      return substitute(b, free, x, {{slow, high}, {fast, low}});
-    };
-    op.getValueMutable().set(apply(op.getValue()));
+    llvm::SmallDenseMap<Value, Value> positions;
+    Value rest = flat;
+    for (Value digit : llvm::reverse(digits.drop_front())) {
+      Value radix = b.integer(getFixedSize(digit)), all = rest;
+      rest = b.make<arith::FloorDivSIOp>(all, radix);
+      positions[digit] =
+          b.make<arith::SubIOp>(all, b.make<arith::MulIOp>(rest, radix));
+    }
+    positions[digits.front()] = rest;
+    op.getValueMutable().set(substitute(b, free, op.getValue(), positions));
     if (op.getMask())
-      op.getMaskMutable().assign(apply(op.getMask()));
+      op.getMaskMutable().assign(substitute(b, free, op.getMask(), positions));
     op.getIndicesMutable().assign(flat);
   }
 }
@@ -64,17 +103,17 @@ struct FlattenSweeps : impl::FlattenSweepsBase<FlattenSweeps> {
     if (!needsFusion(func))
       return;
     bool hasFlattened = false;
-    for (alg::ReduceOp op : collect<alg::ReduceOp>(func)) {
-      alg::FreeIndices free;
-      if (op.getIndices().size() != 2 || !hasRowsAndColumns(op, free))
+    SmallVector<alg::ReduceOp> reductions = collect<alg::ReduceOp>(func);
+    for (alg::ReduceOp op : llvm::reverse(reductions)) {
+      if (op.getIndices().size() < 2)
         continue;
-      // A block must lie within one position of the slow index.
-      Value slow = op.getIndices()[0], fast = op.getIndices()[1];
-      auto members = dyn_cast<IntegerAttr>(getSizeExpr(fast));
+      alg::FreeIndices free;
       SmallVector<alg::ReduceOp> family = findFamily(op);
-      if (family.size() > 1 && members && members.getInt() > 0 &&
-          members.getInt() % kShortestProduct == 0) {
-        flatten(family, slow, fast, members.getInt());
+      SmallVector<Value> digits = hasRowsAndColumns(op, free)
+                                      ? llvm::to_vector(op.getIndices())
+                                      : orderByMemory(op, free);
+      if (!family.empty() && canFlatten(digits)) {
+        flatten(family, digits);
         hasFlattened = true;
       }
     }

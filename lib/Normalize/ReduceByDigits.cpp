@@ -8,7 +8,7 @@
 // remove:
 //
 // - A reduction that needs only i // G becomes a tensor over the groups.
-// - A sum that keeps the terms at which o + k is a multiple of G, as a strided
+// - One that keeps the terms at which o + k is a multiple of G, as a strided
 //   transposed convolution does, steps through k by G. The remainder of o says
 //   where it starts.
 //
@@ -58,12 +58,14 @@ struct Congruence {
   int64_t modulus;
 };
 
-/// A sum, on its way to one with no congruence in its mask.
-class StridedSum {
+/// A reduction, on its way to one with no congruence in its mask.
+class StridedReduction {
 public:
-  StridedSum(alg::ReduceOp op, alg::FreeIndices &free)
+  StridedReduction(alg::ReduceOp op, alg::FreeIndices &free)
       : op(op), free(free), b(op), indices(op.getIndices()), mask(op.getMask()),
-        term(mask.liftFromFactors(b, op.getValue())) {}
+        term(op.getKind() == alg::ReduceKind::Sum
+                 ? mask.liftFromFactors(b, op.getValue())
+                 : op.getValue()) {}
 
   /// Null if there is no congruence to solve.
   Value run() {
@@ -138,21 +140,8 @@ private:
 /// Null unless `op` needs only the quotient of some index.
 static Value reduceByGroups(alg::ReduceOp op, alg::FreeIndices &free) {
   ScalarBuilder b(op);
-  Value value = op;
   alg::IndexSet indices = free.get(op);
-  SmallVector<Digits> groups;
-  for (Value index : indices) {
-    // Any other use of the index would be one of the member.
-    auto divisors = findDivisors(value, index);
-    if (divisors.empty())
-      continue;
-    Digits digits(index, *llvm::min_element(divisors));
-    if (Value split = digits.apply(b, free, value);
-        !free.dependsOn(split, digits.member)) {
-      value = split;
-      groups.push_back(digits);
-    }
-  }
+  auto [value, groups] = findGroups(b, free, op);
   if (groups.empty())
     return {};
   alg::ReadOp read = readByDigits(
@@ -170,9 +159,7 @@ struct ReduceByDigits : impl::ReduceByDigitsBase<ReduceByDigits> {
       return;
     alg::FreeIndices free;
     for (alg::ReduceOp op : collect<alg::ReduceOp>(func)) {
-      Value cheaper = op.getKind() == alg::ReduceKind::Sum
-                          ? StridedSum(op, free).run()
-                          : nullptr;
+      Value cheaper = op.isArg() ? nullptr : StridedReduction(op, free).run();
       if (!cheaper)
         cheaper = reduceByGroups(op, free);
       if (cheaper)

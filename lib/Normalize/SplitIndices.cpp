@@ -116,37 +116,65 @@ static bool separates(Value split, const Digits &digits,
   });
 }
 
+/// Reduces over the digits of the index, if a matrix product within the terms
+/// has them apart. Otherwise null.
+static Value splitAroundProducts(alg::ReduceOp op) {
+  alg::FreeIndices free;
+  ScalarBuilder b(op);
+  Value index = op.getIndices().front();
+  if (op.getMask() || hasRowsAndColumns(op, free))
+    return {};
+  for (int64_t members : findDivisors(op.getValue(), index)) {
+    Digits digits(index, members);
+    Value term = digits.apply(b, free, op.getValue());
+    if (!digits.isExact || members < kShortestProduct ||
+        !separates(term, digits, free) || countMatrixProducts(term, free) == 0)
+      continue;
+    for (Value digit : {digits.member, digits.group})
+      term = b.make<alg::ReduceOp>(op.getKind(), term, digit, Value());
+    return term;
+  }
+  return {};
+}
+
 /// `known` has the digits that other results took, to share their reductions.
-static void splitAxes(alg::TensorOp result, int64_t stage,
+static bool splitAxes(alg::TensorOp result, int64_t stage,
                       std::map<std::pair<void *, int64_t>, Digits> &known) {
   alg::FreeIndices free;
   ScalarBuilder b(result);
   Value value = result.getValue();
   SmallVector<Digits> chosen;
-  for (Value axis : llvm::reverse(result.getAxes()))
-    for (int64_t members : findDivisors(value, axis)) {
-      if (result.getAxes().size() + chosen.size() == kMostAxes)
-        break;
+  for (Value axis : llvm::reverse(result.getAxes())) {
+    if (result.getAxes().size() + chosen.size() == kMostAxes)
+      break;
+    const Digits *best = nullptr;
+    unsigned most = countMatrixProducts(value, free);
+    // A coarser quotient follows from a finer one.
+    SmallVector<int64_t> divisors = findDivisors(value, axis);
+    llvm::sort(divisors);
+    for (int64_t members : divisors) {
       const Digits &digits =
           known.try_emplace({axis.getAsOpaquePointer(), members}, axis, members)
               .first->second;
       Value split = digits.apply(b, free, value);
+      unsigned products = countMatrixProducts(split, free);
       if (free.dependsOn(split, digits.member) &&
-          (countMatrixProducts(split, free) >
-               countMatrixProducts(value, free) ||
-           separates(split, digits, free))) {
-        value = split;
-        chosen.push_back(digits);
-        break;
-      }
+          (products > most || (!best && separates(split, digits, free))))
+        std::tie(best, most) = std::pair(&digits, products);
     }
-  if (alg::ReadOp read =
-          chosen.empty()
-              ? nullptr
-              : readByDigits(b, free, value, result.getAxes(), chosen)) {
-    setStageNumber(read.getTensor().getDefiningOp<alg::TensorOp>(), stage);
-    result.getValueMutable().set(read);
+    if (best) {
+      value = best->apply(b, free, value);
+      chosen.push_back(*best);
+    }
   }
+  alg::ReadOp read =
+      chosen.empty() ? nullptr
+                     : readByDigits(b, free, value, result.getAxes(), chosen);
+  if (!read)
+    return false;
+  setStageNumber(read.getTensor().getDefiningOp<alg::TensorOp>(), stage);
+  result.getValueMutable().set(read);
+  return true;
 }
 
 namespace {
@@ -160,13 +188,27 @@ struct SplitIndices : impl::SplitIndicesBase<SplitIndices> {
     for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
       if (Value total = splitSum(op))
         op.replaceAllUsesWith(total);
+      else if (Value nested = splitAroundProducts(op))
+        op.replaceAllUsesWith(nested);
     cleanUp(func);
 
     std::map<std::pair<void *, int64_t>, Digits> known;
     int64_t stage = getNewStageNumber(func);
-    for (alg::TensorOp result : collect<alg::TensorOp>(func))
-      if (!result->hasAttr(alg::kStageAttr))
-        splitAxes(result, stage, known);
+    auto results = llvm::filter_to_vector(
+        collect<alg::TensorOp>(func),
+        [](Operation *tensor) { return !tensor->hasAttr(alg::kStageAttr); });
+    size_t all = results.size();
+    llvm::erase_if(results, [&](alg::TensorOp result) {
+      return splitAxes(result, stage, known);
+    });
+    // A result for each group can then share a grid with its members.
+    for (alg::TensorOp result : results)
+      if (results.size() < all && llvm::any_of(known, [&](auto &entry) {
+            return llvm::is_contained(
+                llvm::map_range(result.getAxes(), getSizeExpr),
+                getSizeExpr(entry.second.group));
+          }))
+        setStageNumber(result, stage);
     cleanUp(func);
   }
 };

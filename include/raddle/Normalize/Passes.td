@@ -18,7 +18,7 @@ def ReduceByDigits : FormulaPass<"alg-reduce-by-digits"> {
 }
 
 def FlattenSweeps : FormulaPass<"alg-flatten-sweeps"> {
-  let summary = "Give one index to a product and to the reductions over its two";
+  let summary = "Give one index to reductions over several that could share a sweep";
 }
 
 def InlineTensors : FormulaPass<"alg-inline-tensors"> {
