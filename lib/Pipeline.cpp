@@ -48,6 +48,7 @@ static void buildRegionFusion(OpPassManager &pm,
   add(fuse::createInlineTensors());
   add(fuse::createSimplify());
   add(fuse::createLiftMasks());
+  pm.addPass(fuse::createPickRuns({options.target, options.machine, typical}));
   add(fuse::createSplitIndices());
   pm.addPass(
       fuse::createMergeIndices({options.target, options.machine, typical}));
@@ -88,8 +89,8 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   auto typical = llvm::to_vector(options.typical);
   OpPassManager fusion(ModuleOp::getOperationName());
   buildRegionFusion(fusion, options);
-  pm.addNestedPass<func::FuncOp>(fuse::createReduceByDigits());
   pm.addNestedPass<func::FuncOp>(fuse::createFlattenSweeps());
+  pm.addNestedPass<func::FuncOp>(fuse::createReduceByDigits());
   pm.addPass(
       fuse::createOrderProducts({options.target, options.machine, typical}));
   pm.addPass(fuse::createFormRegions(

@@ -8,6 +8,7 @@ raddle_library(RaddlePartition
   ChooseLayouts.cpp
   ChooseSplits.cpp
   ChooseStages.cpp
+  CopyFactors.cpp
   CostModel.cpp
   Cuts.cpp
   DeriveTypical.cpp
@@ -15,6 +16,7 @@ raddle_library(RaddlePartition
   Graph.cpp
   InlinePlans.cpp
   OutlineStages.cpp
+  PickRuns.cpp
   PlaceResults.cpp
   PlainProgram.cpp
   Program.cpp

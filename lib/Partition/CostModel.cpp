@@ -310,7 +310,8 @@ private:
       loop = &loops.emplace_back();
       double extent = isTiled ? std::min<double>(size, kLongestTile) : 1;
       double trips = std::ceil(size / extent);
-      if (!isTiled && reduce.getMask() &&
+      // One row at a time is no way to take what tiles could skip as well.
+      if (!isTiled && !tiling.hasVector && reduce.getMask() &&
           isNarrow(*node.inputs.back(), node.bound))
         loop->density = std::min(2 / trips, 1.0);
       loop->parent = &home;

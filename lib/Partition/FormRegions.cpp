@@ -140,6 +140,7 @@ private:
     storeFactors(*plain);
     // The copies below add padding, which is no part of the bound.
     double products = boundProducts(*plain, setting);
+    copyFactors(*plain, setting);
     unfoldWindows(*plain, setting);
     chooseLayouts(*plain, setting);
     storePartials(*plain, setting);

@@ -10,6 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Formula/Sample.h"
 #include "Formula/Stages.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/SymbolTable.h"
@@ -173,6 +174,8 @@ private:
     } else {
       size_t number = stored.try_emplace(value, stored.size()).first->second;
       attributes.set(alg::kNameAttr, b.getStringAttr("stored" + Twine(number)));
+      if (DenseIntElementsAttr data = getTypicalData(value))
+        attributes.set(alg::kTypicalAttr, data);
     }
     if (!attributes.get(alg::kShapeAttr))
       attributes.set(alg::kShapeAttr, getShape(value));

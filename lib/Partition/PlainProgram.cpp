@@ -353,11 +353,27 @@ static bool isView(Value tensor) {
          (!op || op->getNumOperands() == 0 || isa<alg::ReadOp>(op));
 }
 
+/// The count in a mean is worth no kernel.
+static void multiplyCounts(func::FuncOp func) {
+  for (alg::ReduceOp sum : collect<alg::ReduceOp>(func)) {
+    if (sum.getKind() != alg::ReduceKind::Sum || sum.getMask() ||
+        !sum.getType().isInteger(64) || !matchPattern(sum.getValue(), m_One()))
+      continue;
+    ScalarBuilder b(sum);
+    Value count = b.integer(1);
+    for (Value index : sum.getIndices())
+      count = b.make<arith::MulIOp>(
+          count, b.make<arith::MaxSIOp>(getSize(b, index), b.integer(0)));
+    sum.replaceAllUsesWith(count);
+  }
+}
+
 OwningOpRef<func::FuncOp> fuse::makePlainProgram(func::FuncOp func) {
   OwningOpRef<func::FuncOp> source = func.clone();
   if (failed(inlineReads(*source, isView)))
     return {};
   eraseDeadOps(*source);
+  multiplyCounts(*source);
   simplifyIntegers(*source);
   eraseDeadOps(*source);
   // A quotient and what rounds it may end up in different regions.

@@ -25,6 +25,10 @@ mlir::OwningOpRef<mlir::func::FuncOp> makePlainProgram(mlir::func::FuncOp func);
 /// in the type that the product would round it to.
 void storeFactors(mlir::func::FuncOp plain);
 
+/// Adds a dense copy in 16 bits of each factor that is gathered row by row or
+/// widened from fp8, and is used often.
+void copyFactors(mlir::func::FuncOp plain, const Setting &setting);
+
 /// Gives the factors of a product over only short indices copies in which
 /// several of those are one.
 void unfoldWindows(mlir::func::FuncOp plain, const Setting &setting);

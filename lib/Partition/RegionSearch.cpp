@@ -348,6 +348,14 @@ bool RegionSearch::reducesIntegers() const {
   });
 }
 
+/// Each tile of the whole would prepare such a factor again.
+bool RegionSearch::preparesFactors() const {
+  return llvm::any_of(countTo(program.size()), [&](unsigned number) {
+    const Program::Tensor &tensor = program[number];
+    return tensor.inputs.empty() && !tensor.reduction && !tensor.isResult;
+  });
+}
+
 bool RegionSearch::isWholeEnough() {
   Merge whole = makeWhole();
   const Machine &machine = setting.machine;
@@ -357,7 +365,7 @@ bool RegionSearch::isWholeEnough() {
                     static_cast<double>(machine.latencies.launch));
   return beats(*whole.trial->time, {least, least}, 1) &&
          (whole.trial->time->cycles <= near ||
-          (isOneEnclosure() && !reducesIntegers()));
+          (isOneEnclosure() && !reducesIntegers() && !preparesFactors()));
 }
 
 bool RegionSearch::prefersWhole() {

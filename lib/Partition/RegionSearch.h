@@ -57,6 +57,7 @@ private:
   Merge makeWhole();
   bool isOneEnclosure() const;
   bool reducesIntegers() const;
+  bool preparesFactors() const;
 
   const Program &program;
   RegionTrials &trials;

@@ -129,7 +129,12 @@ private:
     if (auto widen = factor.get().getDefiningOp<arith::ExtFOp>())
       use = &widen.getInMutable();
     Value value = use->get();
-    if (auto read = value.getDefiningOp<alg::ReadOp>()) {
+    // An argument of f32 is rounded as a computed factor is.
+    if (auto read = value.getDefiningOp<alg::ReadOp>();
+        read && (read.getTensor().getDefiningOp() || !value.getType().isF32() ||
+                 !llvm::all_of(read.getSubscripts(), [](Value x) {
+                   return x.getDefiningOp<alg::IndexOp>();
+                 }))) {
       if (auto tensor = read.getTensor().getDefiningOp<alg::TensorOp>();
           tensor && value.getType().isF32() &&
           tensor->getAttr(alg::kStorageAttr) != TypeAttr::get(type))

@@ -23,6 +23,10 @@ def FormRegions : CostedPass<"alg-form-regions"> {
   ]);
 }
 
+def PickRuns : CostedPass<"alg-pick-runs"> {
+  let summary = "Take the one term of a sum over runs that follow each other";
+}
+
 def AssignIndices : FormulaPass<"alg-assign-indices"> {
   let summary = "Give each loop of each stage an index of its own";
 }

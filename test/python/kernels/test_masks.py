@@ -1,6 +1,7 @@
 """Masks of any spelling: they are right, and a loop takes only the blocks that keep something."""
 
 import functools
+import itertools
 import os
 import random
 
@@ -233,3 +234,55 @@ def test_a_softmax_over_two_indices_is_one_sweep():
     accuracy.assert_accurate(result, *accuracy.attention(q, k, v, keeps(MASKS["distance"][0], 448)))
     flat = build("distance").report["predicted_seconds"]
     assert compiled.report["predicted_seconds"] < 1.3 * flat
+
+
+@rd.operator
+def summed_over_runs(q, k, v, cu):
+    h, i, j, d, e = rd.indices("h i j d e")
+    b = rd.index("b", size=cu.shape[0] - 1)
+    s = rd.sum(d, q[h, i, d] * k[h, j, d]) / 8
+    own = rd.sum(j, rd.softmax(j, s, where=(cu[b] <= j) & (j <= i)) * v[h, j, e])
+    return rd.sum(b, own, where=(cu[b] <= i) & (i < cu[b + 1])).to(bf16).axes(h, i, e)
+
+
+@functools.cache
+def build_over_runs():
+    typical = {"H": 32, "S": TYPICAL, "cu": np.arange(9) * TYPICAL // 8}
+    return summed_over_runs.compile(X, X, X, i32["B+1"], target=TARGET, typical=typical)
+
+
+# In the second, some rows lie in two runs and some in none.
+@pytest.mark.parametrize("cu", [[0, 70, 70, 201, 300], [5, 40, 30, 45]], ids=["sorted", "unsorted"])
+def test_a_sum_over_runs_takes_each_rows_own(cu):
+    compiled, length = build_over_runs(), max(cu) + 3
+    assert compiled.report["kernels"][-1]["schedules"]
+    q, k, v = draw(length)
+    i, j = np.ogrid[:length, :length]
+    parts = [
+        accuracy.attention(q, k, v, (first <= j) & (j <= i) & (i < end))
+        for first, end in itertools.pairwise(cu)
+    ]
+    accuracy.assert_accurate(compiled.simulate(q, k, v, np.int32(cu)), *np.sum(parts, 0))
+
+
+@rd.operator
+def product_over_runs(x, w, offsets):
+    t, n, k = rd.indices("t n k")
+    e = rd.index("e", size=w.shape[0])
+    owns = (offsets[e] <= t) & (t < offsets[e + 1])
+    return rd.sum((e, k), x[t, k] * w[e, n, k], where=owns).to(bf16).axes(t, n)
+
+
+def test_runs_of_rows_may_stand_in_any_order():
+    compiled = product_over_runs.compile(
+        bf16["T", 320], bf16["E", 64, 320], i32["E+1"], target=TARGET, typical={"T": 65536, "E": 64}
+    )
+    rng = np.random.default_rng(0)
+    x, w = accuracy.normal(rng, bf16, 300, 320), accuracy.normal(rng, bf16, 40, 64, 320)
+    offsets = np.int32([*np.sort(rng.integers(-9, 280, 37)), 100, 140, 140, 290])
+    t = np.arange(300)[:, None]
+    owns = (offsets[:-1, None, None] <= t) & (t < offsets[1:, None, None])
+    w_t = w.swapaxes(1, 2)
+    exact, plain = x.astype(float) @ w_t.astype(float), accuracy.product(x, w_t)
+    result = compiled.simulate(x, w, offsets)
+    accuracy.assert_accurate(result, (owns * exact).sum(0), (owns * plain).sum(0))
