@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from raddle.bench import contents, gradient_cases, program_cases
+from raddle.bench import contents, family_cases, gradient_cases, program_cases
 from raddle.bench.case import GEMM_STEP, Case, Content, Unit
 from raddle.dtypes import DType, TensorType, bf16, f8e4m3, f16, f32, i8, i32
 
@@ -33,6 +33,7 @@ ROWS = {
     13: "Other types, convolutions",
     14: "Sparse attention",
     15: "Whole programs",
+    16: "Families of spellings",
 }
 
 # In the order in which they run.
@@ -54,6 +55,7 @@ QUICK = (
     "k-means-1048576x8192",
     "window-4096",
     "block-table-16384",
+    "groups-channels-last-16",
     "llama-12x4x1024",
 )
 
@@ -436,6 +438,7 @@ def all_cases() -> list[Case]:
     cases += _sparse_variants()
     block = gradient_cases.backward(program_cases.block())
     cases += [*program_cases.models(), dataclasses.replace(block, row=program_cases.ROW)]
+    cases += family_cases.all_cases()
     variants = list(dict.fromkeys(case.variant for case in cases))
     return sorted(cases, key=lambda case: variants.index(case.variant))
 

@@ -11,14 +11,14 @@ import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from raddle.bench import attention
+from raddle.bench import attention, family_formulas
 from raddle.bench.arithmetic import Arithmetic
 from raddle.bench.case import Case
 
 _EPS = 1e-5
 _BLOCK = 128
 
-_FORMULAS: dict[str, Callable[..., Any]] = {}
+_FORMULAS: dict[str, Callable[..., Any]] = dict(family_formulas.FORMULAS)
 
 
 def of(case: Case, arithmetic: Arithmetic) -> Callable[..., Any]:
