@@ -30,12 +30,12 @@ bool fuse::isRounded(Value value, Value index, alg::FreeIndices &free) {
 }
 
 bool fuse::meetsOwnExtreme(Value value, Value index, alg::FreeIndices &free) {
-  SmallVector<Value> powers;
+  SmallVector<Value> meetings;
   for (Value input : findVarying(value, index, free))
-    if (isa<math::ExpOp, math::Exp2Op>(input.getDefiningOp()) &&
+    if (isa<math::ExpOp, math::Exp2Op, arith::CmpFOp>(input.getDefiningOp()) &&
         isRounded(input, index, free))
-      powers.push_back(input);
-  return llvm::any_of(findInputs(powers), [&](Value input) {
+      meetings.push_back(input);
+  return llvm::any_of(findInputs(meetings), [&](Value input) {
     auto extreme = input.getDefiningOp<alg::ReduceOp>();
     return extreme && extreme.getKind() != alg::ReduceKind::Sum &&
            llvm::any_of(extreme.getIndices(), [&](Value own) {

@@ -15,7 +15,8 @@ namespace raddle::fuse {
 bool isRounded(mlir::Value value, mlir::Value index, alg::FreeIndices &free);
 
 /// Whether `value` holds an exponential of such sums less their extreme along
-/// `index`. It must then not be computed apart for a single position.
+/// `index`, or compares them with it. It must then not be computed apart for a
+/// single position.
 bool meetsOwnExtreme(mlir::Value value, mlir::Value index,
                      alg::FreeIndices &free);
 

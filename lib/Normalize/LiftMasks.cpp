@@ -68,8 +68,10 @@ static Value pickTerm(ScalarBuilder &b, alg::FreeIndices &free,
     if (!llvm::is_contained(compare->getOperands(), index) ||
         free.dependsOn(position, index))
       continue;
-    if (kind == alg::ReduceKind::Sum ? meetsOwnExtreme(term, index, free)
-                                     : isRounded(term, index, free))
+    auto meets = [&](Value x) { return meetsOwnExtreme(x, index, free); };
+    if ((kind == alg::ReduceKind::Sum ? meets(term)
+                                      : isRounded(term, index, free)) ||
+        llvm::any_of(mask, meets))
       return {};
     Value identity = getIdentity(b, kind, term.getType());
     Value picked =

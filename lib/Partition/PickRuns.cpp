@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Formula/Canonical.h"
+#include "Formula/Rounding.h"
 #include "Formula/Stages.h"
 #include "Formula/SumOfProducts.h"
 #include "PlainProgram.h"
@@ -55,7 +56,8 @@ static bool holdsLongReduction(Value term, Value index,
 static Value pickRun(alg::ReduceOp sum, alg::FreeIndices &free) {
   Value index = sum.getIndices().front(), term = sum.getValue();
   if (!isSumOfFloats(sum) || !sum.getMask() ||
-      !holdsLongReduction(term, index, free) || !keepsAdjacentRuns(sum, free))
+      !holdsLongReduction(term, index, free) || !keepsAdjacentRuns(sum, free) ||
+      meetsOwnExtreme(term, index, free))
     return {};
   alg::IndexSet axes = free.get(sum.getMask());
   axes.remove(index);

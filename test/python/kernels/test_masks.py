@@ -286,3 +286,15 @@ def test_runs_of_rows_may_stand_in_any_order():
     exact, plain = x.astype(float) @ w_t.astype(float), accuracy.product(x, w_t)
     result = compiled.simulate(x, w, offsets)
     accuracy.assert_accurate(result, (owns * exact).sum(0), (owns * plain).sum(0))
+
+
+def test_the_one_kept_sum_is_its_own_extreme():
+    @rd.operator
+    def position(a, b):
+        i, j, k = rd.indices("i j k")
+        return rd.argmax(i, rd.sum(j, a[i, j] * b[k, j]), where=i == k).to(i32).axes(k)
+
+    compiled = position.compile(rd.f32["I", "J"], rd.f32["K", "J"], target=TARGET, regions="whole")
+    rng = np.random.default_rng(0)
+    a, b = (accuracy.normal(rng, rd.f32, rows, 300) for rows in (40, 48))
+    np.testing.assert_array_equal(compiled.simulate(a, b), [*range(40), *[-1] * 8])
