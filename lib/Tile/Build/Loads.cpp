@@ -111,8 +111,10 @@ StringRef Loads::findObstacle(Boxes &boxes, Scope &scope) {
       boxes.height = group >= rows ? rows : 1;
       return {};
     }
-    boxes.height = std::min(
-        {group, rows, maxExtent / boxes.step / productDepth * productDepth});
+    // A power of two, so that no box straddles two groups.
+    auto tallest =
+        static_cast<int64_t>(llvm::bit_floor<uint64_t>(maxExtent / boxes.step));
+    boxes.height = std::min({group, rows, tallest});
     while (rows % boxes.height != 0)
       boxes.height -= productDepth;
     if (boxes.height * swizzle % SharedLayout::boxAlignment == 0)

@@ -298,3 +298,20 @@ def test_the_one_kept_sum_is_its_own_extreme():
     rng = np.random.default_rng(0)
     a, b = (accuracy.normal(rng, rd.f32, rows, 300) for rows in (40, 48))
     np.testing.assert_array_equal(compiled.simulate(a, b), [*range(40), *[-1] * 8])
+
+
+def test_a_box_of_rows_a_step_apart_stays_within_its_run():
+    @rd.operator
+    def strided(x, w, start):
+        m, n, k = rd.indices("m n k")
+        return rd.sum(k, x[m, k] * w[start[k // 64] + 5 * (k % 64), n]).to(bf16).axes(m, n)
+
+    types = bf16["M", 384], bf16["R", 64], i32[6]
+    tiling = "rows m=64 columns n=64 loop k=192 block 64"
+    compiled = strided.compile(*types, target="sm_90a", tiling=tiling, regions="whole")
+    rng = np.random.default_rng(0)
+    x, w = accuracy.normal(rng, bf16, 70, 384), accuracy.normal(rng, bf16, 900, 64)
+    start = np.int32([500, 3, 250, 77, 580, 0])
+    rows = w[(start[:, None] + 5 * np.arange(64)).ravel()]
+    exact = x.astype(float) @ rows.astype(float)
+    accuracy.assert_accurate(compiled.simulate(x, w, start), exact, accuracy.product(x, rows))
