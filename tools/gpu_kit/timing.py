@@ -34,7 +34,9 @@ class Time(Stage):
         self._run = None
         self._artifacts = Artifacts(self.target, deadline)
         self._artifacts.uses_cache = True
-        self._artifacts.compile_together(self._cases[name] for name in names)
+        cases = [self._cases[name] for name in names]
+        self._artifacts.compile_together(cases)
+        gpu.compile_peers(cases, deadline)
 
     def run(self, worker: Worker, name: str) -> Outcome:
         self._run = self._run or gpu.Run(worker)

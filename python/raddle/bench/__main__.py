@@ -97,6 +97,7 @@ def _run(flags: argparse.Namespace) -> bool:
     if not flags.static and _has_gpu(cases, artifacts):
         artifacts.uses_cache = True
         artifacts.compile_together(cases)
+        gpu.compile_peers(cases, deadline)
         with Worker(gpu.STEPS, flags.timeout, deadline) as worker:
             results = gpu.measure(cases, artifacts.get, worker, flags.out, flags.resume)
         print(f"\n{results.text()}\nThe figures and the chart are in {flags.out}.")

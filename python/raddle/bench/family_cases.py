@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,8 @@ def _case(
     return Case(ROW, variant, label, f"families.{function}", tuple(types), sizes, small, **details)
 
 
-def _numbers_below(size: str, unit: int = 1) -> Any:
-    def make(request: Request) -> contents.Array:
-        return request.random.integers(0, -(-request.sizes[size] // unit), request.shape, np.int32)
-
-    return make
+def _numbers_below(size: str, unit: int, request: Request) -> contents.Array:
+    return request.random.integers(0, -(-request.sizes[size] // unit), request.shape, np.int32)
 
 
 def _layers() -> Iterator[Case]:
@@ -74,7 +72,7 @@ def _attentions() -> Iterator[Case]:
         {"H": 1, "S": 333, "L": 3},
         flops=4 * 128 * 32 * 32768 * 16 * _BLOCK,
         constants={"block": _BLOCK},
-        contents={3: _numbers_below("S", _BLOCK)},
+        contents={3: partial(_numbers_below, "S", _BLOCK)},
         unit=_SCORE,
     )
 
@@ -83,7 +81,7 @@ def _routed() -> Iterator[Case]:
     types = bf16["T", "K"], bf16["E", "N", "K"], i32["M"]
     sizes = {"T": 8192, "M": 65536, "E": 128, "N": 1536, "K": 2048}
     small = {"T": 50, "M": 301, "E": 11, "N": 200, "K": 136}
-    flops, tokens = 2 * 65536 * 1536 * 2048, _numbers_below("T")
+    flops, tokens = 2 * 65536 * 1536 * 2048, partial(_numbers_below, "T", 1)
     yield _case(
         "routed_by_offsets",
         [*types, i32["E+1"]],
@@ -99,7 +97,7 @@ def _routed() -> Iterator[Case]:
         small,
         flops=flops,
         constants={"block": _BLOCK},
-        contents={2: tokens, 3: _numbers_below("E")},
+        contents={2: tokens, 3: partial(_numbers_below, "E", 1)},
     )
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from raddle._files import write_atomically
-from raddle.bench import artifacts, chart
+from raddle.bench import artifacts, chart, program_cases
 from raddle.bench.case import Case, Spec
 from raddle.bench.cases import most_telling_first
 from raddle.bench.results import CEILINGS, RADDLE, Card, Outcome, Results, read
@@ -19,9 +22,12 @@ from raddle.errors import Error
 STEPS = "raddle.bench.measure:Gpu"
 STEP_SECONDS = 80
 
+_PEER_COMPILE_SECONDS = 180
 # A launch compiles nothing, so one that hangs need not be waited for as long.
 _LAUNCH_SHARE = 0.25
 _MOST_HANGS_OF_A_PEER = 2
+# Each holds a case's tensors in the GPU's memory.
+_MOST_COMPILING_WORKERS = 16
 # Further from Raddle's right result than this, a peer has computed something else.
 _MOST_PEER_DISTANCE = 0.2
 
@@ -128,6 +134,23 @@ class Run:
                 raise
             outcome.absent_peers[name] = str(problem)
             raise _WorkerLost from None
+
+
+def compile_peers(cases: Sequence[Case], deadline: float) -> None:
+    """Compiles them on all cores, so that the one worker that times them finds them cached."""
+    # Whole programs take longest, so they start first.
+    pending = iter(sorted(cases, key=lambda case: case.row != program_cases.ROW))
+
+    def drain(_: int) -> None:
+        with Worker(STEPS, _PEER_COMPILE_SECONDS, deadline) as worker:
+            for case in pending:
+                # If it fails again when it is timed, that is reported.
+                with contextlib.suppress(Error):
+                    worker.call("compile_peers", case)
+
+    count = min(len(os.sched_getaffinity(0)), _MOST_COMPILING_WORKERS, len(cases))
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(drain, range(count)))
 
 
 def _smallest_first(cases: Sequence[Case]) -> list[Case]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch._inductor.config
 
 from raddle import _torch, dtypes
 from raddle.bench import check, peers
@@ -32,6 +33,8 @@ class Gpu:
         torch.zeros(1, device=_torch.DEVICE)
         if torch.version.hip:
             torch.backends.cuda.preferred_blas_library("hipblaslt")
+        # What Inductor tunes while `compile_peers` shares the GPU must not be kept.
+        torch._inductor.config.autotune_local_cache = False
         self._clear()
 
     def _clear(self) -> None:
@@ -42,6 +45,17 @@ class Gpu:
         self._calls: dict[str, list[peers.Call]] = {}
         self._batches: dict[str, _torch.Batch] = {}
         torch.cuda.empty_cache()
+
+    def compile_peers(self, case: Case) -> None:
+        """Fills their caches. Other workers do the same meanwhile."""
+        torch._inductor.config.compile_threads = 1
+        torch.compiler.reset()
+        if slow := [peer for name, peer in peers.of(case).items() if name in peers.COMPILED]:
+            arguments = case.arguments(_torch.normal, _torch.upload, checking=False)
+            for peer in slow:
+                peer(*arguments)()
+            del arguments
+        self._clear()
 
     def card(self) -> dict[str, str]:
         driver = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"

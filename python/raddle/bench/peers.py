@@ -24,6 +24,8 @@ Peer: TypeAlias = Callable[..., Call]
 _IS_AMD = bool(torch.version.hip)
 # What PyTorch calls for a product in 16 bits, and in 8.
 _BLAS, _FP8_BLAS = ("hipBLASLt", "hipBLASLt") if _IS_AMD else ("cuBLAS", "cuBLASLt")
+# Those that take seconds to compile, and then come from a cache.
+COMPILED = ("torch.compile", "Flex", "Triton")
 _SDPA = {
     **(
         {"efficient": SDPBackend.EFFICIENT_ATTENTION}
