@@ -33,6 +33,10 @@ def _numbers_below(size: str, unit: int, request: Request) -> contents.Array:
     return request.random.integers(0, -(-request.sizes[size] // unit), request.shape, np.int32)
 
 
+def _experts_in_order(request: Request) -> contents.Array:
+    return np.sort(_numbers_below("E", 1, request))
+
+
 def _layers() -> Iterator[Case]:
     gains, groups = [bf16[512]] * 2, {"groups": 32}
     for function, x in ("first", bf16["N", 512, 64, 64]), ("last", bf16["N", 64, 64, 512]):
@@ -97,7 +101,7 @@ def _routed() -> Iterator[Case]:
         small,
         flops=flops,
         constants={"block": _BLOCK},
-        contents={2: tokens, 3: partial(_numbers_below, "E", 1)},
+        contents={2: tokens, 3: _experts_in_order},
     )
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -23,6 +24,11 @@ CASES = {case.name: case for case in all_cases()}
 def test_names_are_distinct_and_the_quick_cases_cover_every_row():
     assert len(CASES) == len(all_cases())
     assert {CASES[name].row for name in QUICK} == set(ROWS)
+
+
+def test_every_case_can_be_sent_to_a_worker():
+    cases = all_cases()
+    assert [case.name for case in pickle.loads(pickle.dumps(cases))] == [x.name for x in cases]
 
 
 def test_the_quick_cases_whose_peers_need_inductor_run_last():
