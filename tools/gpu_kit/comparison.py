@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import threading
 from collections.abc import Callable, Collection
@@ -19,6 +20,9 @@ from raddle.errors import Error
 LAUNCH_SECONDS = 20.0
 # Approximate instructions and the order of sums may move a bf16 result by a unit, or 0.8%.
 _MOST_DISTANCE = 0.01
+
+# Where terms cancel or errors compound, the simulator's own seeds end further apart than that.
+_OTHER_SEEDS = (101, 102, 103)
 
 _simulate = Compiled.simulate
 
@@ -39,11 +43,16 @@ def distance(found: NDArray[Any], expected: NDArray[Any]) -> float:
     return float(error / size) if size else math.inf if error else 0.0
 
 
+def _farthest(found: Any, expected: Any) -> float:
+    return max(distance(*pair) for pair in zip(_as_list(found), _as_list(expected), strict=True))
+
+
 class Comparison:
     """Of the calls of one case."""
 
     def __init__(self) -> None:
         self._distances: list[float] = []
+        self._differs = False
         self._kernels: set[str] = set()
         # Kept here too, since a test may catch the error.
         self._failure: Outcome | None = None
@@ -54,12 +63,18 @@ class Comparison:
         """As `simulate`, but the results are the GPU's. What faults there is not launched."""
         # `run` takes only contiguous results.
         copies = None if out is None else [np.array(x, order="C") for x in _as_list(out)]
+        before = copy.deepcopy(copies)
         results = _simulate(compiled, *arguments, out=out, **options)
         self._kernels.update(x.name for x in compiled.kernels_for(*arguments, out=copies))
         found = self._within_time(lambda: compiled.run(*arguments, out=copies))
-        pairs = list(zip(_as_list(found), _as_list(results), strict=True))
-        self._distances.append(max(distance(*pair) for pair in pairs))
-        for ours, simulated in pairs:
+        self._distances.append(gap := _farthest(found, results))
+        if gap > _MOST_DISTANCE:
+            others = (
+                _simulate(compiled, *arguments, out=copy.deepcopy(before), seed=seed)
+                for seed in _OTHER_SEEDS
+            )
+            self._differs |= not any(gap <= 2 * _farthest(x, results) < math.inf for x in others)
+        for ours, simulated in zip(_as_list(found), _as_list(results), strict=True):
             simulated[...] = ours
         return results
 
@@ -92,7 +107,7 @@ class Comparison:
             outcome = Outcome("skipped", "it launches nothing on this GPU")
         else:
             summary = f"{worst:.2g} from the simulator"
-            outcome = Outcome("passed" if worst <= _MOST_DISTANCE else "differs", summary)
+            outcome = Outcome("differs" if self._differs else "passed", summary)
         outcome.details |= {
             "kernels": sorted(self._kernels),
             "calls": len(self._distances),
@@ -106,5 +121,9 @@ def summary(outcomes: Collection[Outcome]) -> str:
     calls, equal = (
         sum(x.details.get(key, 0) for x in outcomes) for key in ("calls", "equal_calls")
     )
-    worst = max((x.details["distance"] for x in outcomes if x.status == "passed"), default=0)
-    return f"{equal} of {calls} calls equal the simulator's; those that pass are within {worst:.2g}"
+    passed = [x.details["distance"] for x in outcomes if x.status == "passed"]
+    near = [x for x in passed if x <= _MOST_DISTANCE]
+    return (
+        f"{equal} of {calls} calls equal the simulator's; {len(near)} cases are within "
+        f"{max(near, default=0):.2g}, and {len(passed) - len(near)} more within its seeds' spread"
+    )
