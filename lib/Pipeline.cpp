@@ -137,6 +137,9 @@ static void buildSpecializeStage(OpPassManager &pm) {
 
 /// Emit: a gpu.module in the llvm dialect, with nvvm or rocdl.
 static void buildEmitStage(OpPassManager &pm) {
+  OpPassManager &kernel = pm.nest<tile::KernelOp>();
+  kernel.addPass(createMergeRolesPass());
+  kernel.addPass(createVersionLoopsPass());
   pm.addPass(createEmitKernelsPass());
   OpPassManager &module = pm.nest<gpu::GPUModuleOp>();
   module.addPass(createCSEPass());

@@ -73,7 +73,8 @@ def Pipe_RoleOp : Pipe_Op<"role", [NoTerminator, NoRegionArguments, SingleBlock,
   let summary = "The program of some warpgroups, or of one warp";
   let description = [{
     Roles run at the same time, and take the block's warps in order. Wide roles
-    come first.
+    come first. One with a multiple of the kernel's `warps` has that many members,
+    which each run the program by themselves.
 
     ```mlir
     pipe.role warps 4 registers 232 { ... }
@@ -84,6 +85,20 @@ def Pipe_RoleOp : Pipe_Op<"role", [NoTerminator, NoRegionArguments, SingleBlock,
   let assemblyFormat =
       "`warps` $warps `registers` $registers attr-dict-with-keyword $region";
   let hasVerifier = 1;
+}
+
+def Pipe_MemberOp : Pipe_Op<"member", [Pure]> {
+  let summary = "Which member of its role the warp belongs to";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Pipe_ShiftOp : Pipe_Op<"shift", [Pure, AllTypesMatch<["tile", "result"]>]> {
+  let summary = "A borrowed tile, seen from `bytes` further on";
+  let description = [{ That must be a whole number of the swizzle's periods. }];
+  let arguments = (ins Tile_SharedType:$tile, I32:$bytes);
+  let results = (outs Tile_SharedType:$result);
+  let assemblyFormat = "$tile `by` $bytes attr-dict `:` qualified(type($tile))";
 }
 
 class Pipe_LoadingOp<string mnemonic> : Pipe_Op<mnemonic, [NoRegionArguments, SingleBlock]> {
@@ -227,10 +242,15 @@ def Pipe_RetireOp : Pipe_Op<"retire", [AttrSizedOperandSegments,
   }];
 }
 
-class Pipe_TurnOp<string mnemonic> : Pipe_Op<mnemonic> {
+class Pipe_TurnOp<string mnemonic> : Pipe_Op<mnemonic, [AttrSizedOperandSegments]> {
   let arguments = (ins ConfinedAttr<Tile_Int, [IntMinValue<0>, IntMaxValue<11>]>:$turn,
-                       Optional<I1>:$condition);
-  let assemblyFormat = "$turn (`if` $condition^)? attr-dict";
+                       Optional<I1>:$condition, Optional<I32>:$offset);
+  let builders = [
+    OpBuilder<(ins "int64_t":$turn, "::mlir::Value":$condition), [{
+      build($_builder, $_state, turn, condition, nullptr);
+    }]>
+  ];
+  let assemblyFormat = "$turn (`plus` $offset^)? (`if` $condition^)? attr-dict";
 }
 
 def Pipe_FinishOp : Pipe_Op<"finish"> {

@@ -29,6 +29,8 @@ inline constexpr llvm::StringLiteral typicalTilesAttr = "tile.typical_tiles";
 inline constexpr llvm::StringLiteral typicalMaskedAttr = "tile.typical_masked";
 /// The attribute of a load that holds how much of its tile is then in range.
 inline constexpr llvm::StringLiteral typicalShareAttr = "tile.typical_share";
+/// The attribute of a store that holds the length of its result's last axis.
+inline constexpr llvm::StringLiteral typicalRowAttr = "tile.typical_row";
 
 /// The attribute of a load that holds the most elements that all blocks then
 /// read.

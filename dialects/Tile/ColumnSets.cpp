@@ -18,7 +18,7 @@ constexpr int64_t fewestColumns = 16;
 /// Bounds the work on conditions that share their operands many times over.
 constexpr int deepest = 6;
 
-static bool hasSetLayout(Type type) {
+bool hasSetLayout(Type type) {
   if (!isRegisterTile(type))
     return false;
   int64_t count = 1;

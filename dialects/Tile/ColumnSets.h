@@ -22,6 +22,9 @@ namespace raddle::tile {
 inline constexpr int64_t setRun = 2, setStride = 8;
 inline constexpr int64_t setWordBits = 32;
 
+/// Whether a thread holds its columns in that way, and enough of them.
+bool hasSetLayout(mlir::Type type);
+
 bool isColumnSet(mlir::Value flags);
 
 /// Whether `op` chooses by a set between two values for each row, and only an

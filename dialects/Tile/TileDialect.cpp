@@ -27,15 +27,16 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attr) {
   Attribute value = attr.getValue();
   auto number = dyn_cast<IntegerAttr>(value);
-  bool isValid = llvm::StringSwitch<bool>(attr.getName())
-                     .Case(polynomialAttr, number && number.getValue().ule(8))
-                     .Case(ofPowerAttr, isa<UnitAttr>(value))
-                     .Cases({typicalTripsAttr, typicalMaskedAttr,
-                             typicalShareAttr, typicalElementsAttr},
-                            isa<FloatAttr>(value))
-                     .Case(typicalTilesAttr, isa<DenseF64ArrayAttr>(value))
-                     .Case(spareRegistersAttr, bool(number))
-                     .Default(false);
+  bool isValid =
+      llvm::StringSwitch<bool>(attr.getName())
+          .Case(polynomialAttr, number && number.getValue().ule(8))
+          .Case(ofPowerAttr, isa<UnitAttr>(value))
+          .Cases({typicalTripsAttr, typicalMaskedAttr, typicalShareAttr,
+                  typicalRowAttr, typicalElementsAttr},
+                 isa<FloatAttr>(value))
+          .Case(typicalTilesAttr, isa<DenseF64ArrayAttr>(value))
+          .Case(spareRegistersAttr, bool(number))
+          .Default(false);
   if (!isValid)
     return op->emitOpError("cannot have ") << attr.getName() << " = " << value;
   return success();

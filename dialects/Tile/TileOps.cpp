@@ -6,6 +6,7 @@
 
 #include "Tile/TileOps.h"
 #include "TensorMemoryOps.h"
+#include "Tile/ColumnSets.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -69,6 +70,14 @@ bool KernelOp::needsOneRole() {
          llvm::any_of(collect<ProductOp>(), [](ProductOp product) {
            return product.getStaging().has_value();
          });
+}
+
+bool KernelOp::hasProducts() {
+  return walk([](Operation *op) {
+           return isa<ProductOp, MultiplyOp>(op) ? WalkResult::interrupt()
+                                                 : WalkResult::advance();
+         })
+      .wasInterrupted();
 }
 
 SmallVector<LoopOp, 2> KernelOp::getLoops() { return collect<LoopOp>(); }
@@ -542,6 +551,14 @@ int64_t StoreOp::getVector() {
   return std::gcd(getLayout(type).getRun(1),
                   8 * vectorBytes /
                       getElementTypeOrSelf(type).getIntOrFloatBitWidth());
+}
+
+bool StoreOp::swapsVectors() {
+  Type type = getValue().getType();
+  return hasSetLayout(type) && getShape(type)[1] % (2 * setStride) == 0 &&
+         getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16 &&
+         getContiguous() == 1 && getSpacing() == 1 && !getRun() && !getAdds() &&
+         !getArchitecture(*this).isAmd();
 }
 
 SharedType StoreOp::getPiece() {

@@ -84,6 +84,7 @@ def Tile_KernelOp : Tile_Op<"kernel",
     const Architecture &getArchitecture();
     /// Whether the warps of a role must meet where the other roles cannot.
     bool needsOneRole();
+    bool hasProducts();
     /// The pipelined loops, in order.
     ::llvm::SmallVector<LoopOp, 2> getLoops();
     int64_t getNumSubtiles();
@@ -326,6 +327,10 @@ def Tile_ColumnsOp : Tile_Op<"columns", [Pure]> {
     ```
   }];
   let arguments = (ins Optional<Tile_ValueOf<I32>>:$begin, Tile_ValueOf<I32>:$end);
+  let extraClassDeclaration = [{
+    /// Whether all rows have the same range, which starts at 0.
+    bool isPrefix() { return !getBegin() && getEnd().getType().isInteger(); }
+  }];
   let results = (outs Tile_ValueOf<I1>:$result);
   let assemblyFormat = [{
     (`from` $begin^ `:` type($begin))? `to` $end attr-dict `:` type($end)
@@ -707,6 +712,9 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
   let extraClassDeclaration = [{
     /// The neighbours that one access writes, if their addresses allow.
     int64_t getVector();
+    /// Whether neighbouring lanes first swap vectors, so that each has a longer one
+    /// and a row of the access fills a sector.
+    bool swapsVectors();
     /// The rows and columns that a warp hands to TMA at once.
     SharedType getPiece();
   }];

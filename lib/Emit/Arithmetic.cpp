@@ -140,11 +140,11 @@ void Arithmetic::emitElementwise(Operation *op) {
 
 void Arithmetic::emit(IotaOp op) {
   const RegisterLayout &layout = getLayout(op.getType());
-  Value first = threads.getThreadOffset(layout, op.getDim());
+  Value first = b.widen(threads.getThreadOffset(layout, op.getDim()));
   Values elements;
   for (int64_t reg : llvm::seq(layout.getNumRegisters()))
     elements.push_back(
-        b.widen(b.add(first, locate(layout.registers, reg)[op.getDim()])));
+        b.add(first, locate(layout.registers, reg)[op.getDim()]));
   registers.setElements(op, elements);
 }
 

@@ -16,6 +16,7 @@ raddle_library(RaddleEmit
   Sifting.cpp
   ThreadBuilder.cpp
   Threads.cpp
+  VersionLoops.cpp
   Cdna/CdnaThreads.cpp
   Copies/BufferLoads.cpp
   Copies/CdnaTiles.cpp

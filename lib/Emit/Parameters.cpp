@@ -54,6 +54,15 @@ Value Parameters::getScalar(int64_t argument, Type type) {
   return get("scalar", {which}, type);
 }
 
+SmallVector<Value> Parameters::getTensorMaps() {
+  SmallVector<Value> maps;
+  for (auto [recipe, value] : known)
+    if (isa<LLVM::LLVMPointerType>(value.getType()) &&
+        !cast<DictionaryAttr>(recipe).contains("optional"))
+      maps.push_back(value);
+  return maps;
+}
+
 ArrayAttr Parameters::finish() {
   auto types = to_vector(kernel.front().getArgumentTypes());
   kernel.setFunctionType(LLVM::LLVMFunctionType::get(

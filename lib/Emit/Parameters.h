@@ -28,6 +28,9 @@ public:
   mlir::Value getHostValue(mlir::Attribute expr);
   mlir::Value getScalar(int64_t argument, mlir::Type type);
 
+  /// Those so far that are not optional.
+  llvm::SmallVector<mlir::Value> getTensorMaps();
+
   /// Completes the kernel's signature, and returns the recipes in order.
   mlir::ArrayAttr finish();
 

@@ -59,7 +59,11 @@ public:
   }
   /// One of the gather's vectors, or zeros unless `valid`.
   virtual Values loadGlobal(tile::GatherOp op, mlir::Value address,
-                            mlir::Value valid) = 0;
+                            int64_t offset, mlir::Value valid) = 0;
+  /// Fewer words, which hold an infinity or a NaN if and only if these do.
+  virtual Values foldSpecial(Values words, mlir::Type element) { return words; }
+  /// Comes after all of a gather's loads.
+  virtual void finishLoads(tile::GatherOp) {}
   virtual void storeGlobal(mlir::Value address, int64_t offset,
                            llvm::ArrayRef<mlir::Value> elements,
                            mlir::Value valid) = 0;

@@ -1,4 +1,5 @@
 raddle_passes(Specialize)
 
-raddle_library(RaddleSpecialize LoopWriter.cpp Specialize.cpp Timetable.cpp
+raddle_library(RaddleSpecialize LoopWriter.cpp MergeRoles.cpp Specialize.cpp
+  Timetable.cpp
   LINK RaddlePipeDialect)

@@ -110,19 +110,33 @@ void addTurns(MutableArrayRef<Action> actions, int64_t ii, int64_t &number) {
   auto changesRole = [](Action *a, Action *b) {
     return getRole(a->step) != getRole(b->step);
   };
-  auto change = std::ranges::adjacent_find(products, changesRole);
-  if (!hasOtherWork || change == products.end() ||
+  if (!hasOtherWork ||
+      std::ranges::adjacent_find(products, changesRole) == products.end() ||
       number + std::ssize(products) > maxTurns)
     return;
-  if (!changesRole(products.back(), products.front()))
-    std::ranges::rotate(products, std::next(change));
 
-  auto getStage = [&](Action *action) {
-    return llvm::divideFloorSigned(getTime(*action) - getTime(*products[0]),
-                                   ii);
+  auto getStageFrom = [&](Action *first, Action *action) {
+    return llvm::divideFloorSigned(getTime(*action) - getTime(*first), ii);
   };
-  auto stages = llvm::map_to_vector(products, getStage);
-  auto [least, most] = std::ranges::minmax(stages);
+  auto getStagesFrom = [&](Action *first) {
+    return std::ranges::minmax(llvm::map_to_vector(
+        products, [&](Action *action) { return getStageFrom(first, action); }));
+  };
+  // The round that spans the fewest stages needs no test in the steady loops.
+  auto getSpan = [&](size_t place) {
+    auto [least, most] = getStagesFrom(products[place]);
+    Action *before = place == 0 ? products.back() : products[place - 1];
+    return changesRole(before, products[place]) ? most - least : INT64_MAX;
+  };
+  std::ranges::rotate(
+      products,
+      products.begin() +
+          std::ranges::min(llvm::to_vector(llvm::seq(products.size())), {},
+                           getSpan));
+  auto getStage = [&](Action *action) {
+    return getStageFrom(products.front(), action);
+  };
+  auto [least, most] = getStagesFrom(products.front());
   auto getWindow = [&](Action *action) {
     return Window{most - getStage(action), getStage(action) - least};
   };

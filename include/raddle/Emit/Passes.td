@@ -47,6 +47,15 @@ def LowerControlFlowPass : Pass<"raddle-lower-control-flow"> {
   let dependentDialects = ["::mlir::cf::ControlFlowDialect"];
 }
 
+def VersionLoopsPass : Pass<"raddle-version-loops", "::raddle::tile::KernelOp"> {
+  let summary = "Leave the masks out of serial trips whose columns all exist";
+  let description = [{
+    In a kernel with no product, an innermost loop gets a second body for the
+    trips on which each `tile.columns` with one end for all rows is true throughout.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::scf::SCFDialect"];
+}
+
 def OrderArithmeticPass : Pass<"raddle-order-arithmetic"> {
   let summary = "Finish one element's arithmetic before starting the next";
   let description = [{

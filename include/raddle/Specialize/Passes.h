@@ -12,6 +12,10 @@
 
 namespace raddle {
 
+namespace tile {
+class KernelOp;
+} // namespace tile
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "raddle/Specialize/Passes.h.inc"

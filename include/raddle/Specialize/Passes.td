@@ -23,4 +23,15 @@ def SpecializePass : Pass<"raddle-specialize", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect"];
 }
 
+def MergeRolesPass : Pass<"raddle-merge-roles", "::raddle::tile::KernelOp"> {
+  let summary = "Give wide roles that do the same to different rows one program";
+  let description = [{
+    A copy for each role overflows the instruction caches. Roles are merged if
+    they differ only in scalars, in the rows that they take of a tile, and in
+    their turns. Each member then selects its own.
+  }];
+  let dependentDialects = ["::raddle::pipe::PipeDialect",
+                           "::mlir::arith::ArithDialect"];
+}
+
 #endif // RADDLE_SPECIALIZE_PASSES_TD

@@ -258,9 +258,10 @@ Value CdnaThreads::loadOrZero(Value address, int64_t bytes, Value valid) {
   return load;
 }
 
-Values CdnaThreads::loadGlobal(GatherOp op, Value address, Value valid) {
+Values CdnaThreads::loadGlobal(GatherOp op, Value address, int64_t offset,
+                               Value valid) {
   Type held = getHeldType(op.getType());
-  return b.split(loadOrZero(address,
+  return b.split(loadOrZero(b.add(address, offset),
                             op.getVector() * held.getIntOrFloatBitWidth() / 8,
                             valid),
                  held);

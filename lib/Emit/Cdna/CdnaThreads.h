@@ -48,7 +48,7 @@ public:
   /// What holds that many bytes: an integer, or a vector of words.
   mlir::Type getBitsType(int64_t bytes);
   mlir::Value loadOrZero(mlir::Value address, int64_t bytes, mlir::Value valid);
-  Values loadGlobal(tile::GatherOp op, mlir::Value address,
+  Values loadGlobal(tile::GatherOp op, mlir::Value address, int64_t offset,
                     mlir::Value valid) override;
   void storeGlobal(mlir::Value address, int64_t offset,
                    llvm::ArrayRef<mlir::Value> elements,

@@ -27,7 +27,7 @@ bool Deposits::select(Operation *op) {
     return false;
   barriers.fill(cast<FillOp>(op), [&](const MBarriers::Slot &slot) {
     deposit(sources.front(), slot.tiles);
-    barriers.publish(slot.full);
+    barriers.publish(slot);
   });
   return true;
 }

@@ -5,6 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "GlobalMemory.h"
+#include "Tile/ColumnSets.h"
+
+#include "mlir/IR/Matchers.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 #include <numeric>
@@ -16,11 +19,31 @@ namespace raddle::emit {
 
 void GlobalMemory::reserve() {
   for (KeepOp keep : kernel.collect<KeepOp>())
-    caches[keep.getCache()] =
-        emitter.allocate(static_cast<int64_t>(llvm::alignTo(
-            keep.getSlots() * countRegisters(keep.getValue().getType()) * 4 *
-                kernel.getWarps() * target.lanes,
-            SharedLayout::alignment)));
+    if (!caches.contains(keep.getCache()))
+      caches[keep.getCache()] =
+          emitter.allocate(static_cast<int64_t>(llvm::alignTo(
+              keep.getSlots() * countRegisters(keep.getValue().getType()) * 4 *
+                  kernel.getWarps() * target.lanes,
+              SharedLayout::alignment)));
+}
+
+/// Takes the constant terms out of a sum. What is left is then the same for all
+/// of a thread's elements in a row, and so takes one address in registers.
+static std::pair<Value, int64_t> splitConstant(ThreadBuilder &b, Value sum,
+                                               int depth = 0) {
+  // An instruction's own offset has 24 bits with its sign.
+  constexpr int64_t largest = 1 << 16, deepest = 6;
+  APInt number;
+  if (matchPattern(sum, m_ConstantInt(&number)) && number.abs().ult(largest))
+    return {b.constant(sum.getType(), 0), number.getSExtValue()};
+  auto add = sum.getDefiningOp<arith::AddIOp>();
+  if (!add || depth == deepest)
+    return {sum, 0};
+  auto [left, ofLeft] = splitConstant(b, add.getLhs(), depth + 1);
+  auto [right, ofRight] = splitConstant(b, add.getRhs(), depth + 1);
+  if (ofLeft == 0 && ofRight == 0)
+    return {sum, 0};
+  return {b.add(left, right), ofLeft + ofRight};
 }
 
 void GlobalMemory::emit(GatherOp op) {
@@ -42,11 +65,13 @@ void GlobalMemory::emit(GatherOp op) {
   for (size_t reg : llvm::seq(elements.size())) {
     if (elements[reg])
       continue;
-    Values loaded = threads.loadGlobal(
-        op, b.add(base, b.mul(offsets[reg], bytes)), flags[reg]);
+    auto [offset, constant] = splitConstant(b, offsets[reg]);
+    Values loaded = threads.loadGlobal(op, b.add(base, b.mul(offset, bytes)),
+                                       constant * bytes, flags[reg]);
     for (int64_t position : llvm::seq(vector))
       elements[reg + position * distance] = loaded[position];
   }
+  threads.finishLoads(op);
   registers.setElements(op, elements);
 }
 
@@ -106,12 +131,48 @@ void GlobalMemory::storeByThreads(StoreOp op, int64_t vector) {
       (threads.*write)(addresses[reg], getColumn(reg) * bits / 8,
                        ArrayRef(elements).slice(reg, vector), isInside(reg));
   };
+  // Of two runs that lie `setStride` apart, an even lane takes the first with
+  // its neighbour's, and an odd lane the second.
+  Value isOdd = b.equal(b.rem(lane, 2), 1);
+  Value moved = b.select(isOdd, b.i32(setStride - setRun), b.i32(0));
+  auto storeSwapped = [&] {
+    Values words = b.toWords(registers.getElements(op.getValue()));
+    DenseMap<std::pair<int64_t, int64_t>, int64_t> wordAt;
+    for (int64_t word : llvm::seq(std::ssize(words))) {
+      auto [row, column] = locate(layout.registers, word * setRun);
+      wordAt[{row, column}] = word;
+    }
+    for (int64_t word : llvm::seq(std::ssize(words))) {
+      int64_t reg = word * setRun;
+      auto [row, column] = locate(layout.registers, reg);
+      if (column % (2 * setStride) != 0)
+        continue;
+      Value near = words[word],
+            far = words[wordAt.at({row, column + setStride})];
+      Value theirs = threads.pairUp(b.select(isOdd, near, far), 1)[1];
+      threads.storeGlobal(
+          b.add(addresses[reg], b.widen(b.mul(moved, bits / 8))),
+          column * bits / 8,
+          {b.select(isOdd, theirs, near), b.select(isOdd, far, theirs)},
+          b.compare(arith::CmpIPredicate::sgt, b.sub(counts[reg], moved),
+                    column));
+    }
+  };
+  bool swaps = op.swapsVectors();
+  int64_t whole = swaps ? 2 * vector : vector;
   Value isAligned =
-      b.both(b.equal(stride, 1), b.equal(b.rem(columns, vector), 0));
+      b.both(b.equal(stride, 1), b.equal(b.rem(columns, whole), 0));
   for (Value address : addresses)
-    isAligned =
-        b.both(isAligned, b.equal(b.rem(address, vector * bits / 8), 0));
-  b.when(isAligned, storeVectors, storeSingly);
+    isAligned = b.both(
+        isAligned,
+        b.equal(b.rem(swaps ? b.add(address, b.widen(b.mul(moved, bits / 8)))
+                            : address,
+                      whole * bits / 8),
+                0));
+  if (swaps)
+    b.when(threads.vote(b.equal(isAligned, 0)), storeSingly, storeSwapped);
+  else
+    b.when(isAligned, storeVectors, storeSingly);
 }
 
 /// The threads' pieces lie side by side, so no access has a bank conflict.

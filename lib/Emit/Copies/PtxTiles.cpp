@@ -47,12 +47,25 @@ void PtxTiles::scrub(LoadOp load, Value tile, Value own, int64_t stride) {
     return {b.rem(b.div(linear, layout.swizzle), layout.rows),
             b.div(byte, type.getElementBytes())};
   };
-  b.loop(b.mul(own, vectorBytes), type.getBytes(), stride * vectorBytes,
-         [&](Value start) {
-           scrubChunk(
-               threads, load, b.add(getAddress(tile), start),
+  auto scrubAt = [&](Value start) {
+    scrubChunk(threads, load, b.add(getAddress(tile), start),
                [&](Value within) { return locate(b.add(start, within)); });
-         });
+  };
+  // Others wait for this, so reads go in batches, as large as the few registers
+  // of a loading warp allow.
+  constexpr int64_t largestBatch = 4;
+  int64_t step = stride * vectorBytes, batch = step;
+  while (batch < largestBatch * step && type.getBytes() % (2 * batch) == 0)
+    batch *= 2;
+  b.loop(b.mul(own, vectorBytes), type.getBytes(), batch, [&](Value first) {
+    Values addresses;
+    for (int64_t offset = 0; offset < batch; offset += step)
+      addresses.push_back(b.add(b.add(getAddress(tile), first), offset));
+    b.when(holdsSpecial(threads, load, addresses), [&] {
+      b.loop(b.i32(0), batch, step,
+             [&](Value offset) { scrubAt(b.add(first, offset)); });
+    });
+  });
 }
 
 Value PtxTiles::stage(IssueOp op, StringRef fence) {

@@ -38,6 +38,26 @@ static Value markSpecial(ThreadBuilder &b, Value word, Type element) {
   return b.add(b.both(word, marks * inEach), (marks & -marks) * inEach);
 }
 
+static Value hasMark(ThreadBuilder &b, Value marks, auto signs) {
+  return b.compare(arith::CmpIPredicate::ne, b.both(marks, signs), 0);
+}
+
+Value holdsSpecial(Threads &threads, LoadOp load, ValueRange addresses) {
+  ThreadBuilder &b = threads.b;
+  Type element = load.getType().getElementType();
+  Value marks = b.i32(0), always = b.constant(b.getI1Type(), 1);
+  Values words;
+  for (Value address : addresses)
+    llvm::append_range(
+        words,
+        threads.loadShared(address, Values(vectorBytes / 4, marks), always));
+  for (Value word : threads.foldSpecial(words, element))
+    marks = b.apply<arith::OrIOp>(marks, markSpecial(b, word, element));
+  return hasMark(
+      b, marks,
+      static_cast<int32_t>(getOnes(element) << (getBits(element) - 1)));
+}
+
 /// They are rare, so the mask is only evaluated in a chunk that has one.
 void scrubChunk(Threads &threads, LoadOp load, Value address,
                 function_ref<Values(Value)> locate) {
@@ -45,9 +65,6 @@ void scrubChunk(Threads &threads, LoadOp load, Value address,
   Type element = load.getType().getElementType();
   int64_t bytes = load.getType().getElementBytes(), width = 8 * bytes;
   Value always = b.constant(b.getI1Type(), 1);
-  auto hasMark = [&](Value marks, auto signs) {
-    return b.compare(arith::CmpIPredicate::ne, b.both(marks, signs), 0);
-  };
   auto scrubElement = [&](Value byte) {
     Value place = b.add(address, b.both(byte, -4)),
           shift = b.mul(b.rem(byte, 4), 8);
@@ -55,7 +72,7 @@ void scrubChunk(Threads &threads, LoadOp load, Value address,
     auto moved = [&](int64_t bits) {
       return b.apply<arith::ShLIOp>(b.i32(static_cast<int32_t>(bits)), shift);
     };
-    b.when(hasMark(markSpecial(b, word, element),
+    b.when(hasMark(b, markSpecial(b, word, element),
                    moved(int64_t{1} << (width - 1))),
            [&] {
              Value isKept = threads.getEmitter()
@@ -69,12 +86,7 @@ void scrubChunk(Threads &threads, LoadOp load, Value address,
            });
   };
 
-  Value marks = b.i32(0);
-  for (Value word :
-       threads.loadShared(address, Values(vectorBytes / 4, marks), always))
-    marks = b.apply<arith::OrIOp>(marks, markSpecial(b, word, element));
-  auto signs = static_cast<int32_t>(getOnes(element) << (width - 1));
-  b.when(hasMark(marks, signs),
+  b.when(holdsSpecial(threads, load, address),
          [&] { b.loop(b.i32(0), vectorBytes, bytes, scrubElement); });
 }
 

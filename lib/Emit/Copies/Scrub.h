@@ -11,6 +11,10 @@
 
 namespace raddle::emit {
 
+/// Whether the 16 bytes at any of `addresses` hold an infinity or a NaN.
+mlir::Value holdsSpecial(Threads &threads, tile::LoadOp load,
+                         mlir::ValueRange addresses);
+
 /// Zeroes the infinities and NaNs that no term keeps in the 16 bytes at
 /// `address`. `locate` maps a byte of those to its row and column.
 void scrubChunk(Threads &threads, tile::LoadOp load, mlir::Value address,

@@ -62,7 +62,7 @@ bool Tables::select(Operation *op) {
     return false;
   barriers.fill(cast<FillOp>(op), [&](const MBarriers::Slot &slot) {
     tabulate(sources, slot.tiles);
-    barriers.publish(slot.full);
+    barriers.publish(slot);
   });
   return true;
 }

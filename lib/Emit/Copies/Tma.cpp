@@ -110,7 +110,7 @@ void Tma::fill(ArrayRef<LoadOp> loads, const MBarriers::Slot &slot) {
     for (auto [load, tile] : llvm::zip(loads, slot.tiles))
       if (LoadOp(load).getSuspect())
         shared.scrub(load, tile, lane, warpThreads);
-    barriers.publish(slot.full);
+    barriers.publish(slot);
   };
   if (slot.ring.landedParity)
     b.when(suspect, scrubAndPublish, publishOnLanding);

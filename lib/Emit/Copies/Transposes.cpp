@@ -103,7 +103,7 @@ bool Transposes::select(Operation *op) {
       transposeBytes(copy, slot.tiles.front());
     else
       transposeWords(copy, slot.tiles.front());
-    barriers.publish(slot.full);
+    barriers.publish(slot);
   });
   return true;
 }

@@ -38,6 +38,8 @@ public:
   /// True in one lane of the warp.
   mlir::Value elect();
   void syncWarp();
+  /// ptxas moves no load past this event for profilers, which signals nothing.
+  void pinOrder() { ptx("pmevent.mask 0;"); }
 
 private:
   Values inlineAsm(const llvm::Twine &text, mlir::ValueRange operands,

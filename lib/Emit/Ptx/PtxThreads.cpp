@@ -206,7 +206,8 @@ Value PtxThreads::getInput(int64_t tensor) {
   return afterEarlier ? b.add(pointer, afterEarlier) : pointer;
 }
 
-Values PtxThreads::loadGlobal(GatherOp op, Value address, Value valid) {
+Values PtxThreads::loadGlobal(GatherOp op, Value address, int64_t offset,
+                              Value valid) {
   // A non-coherent load promises that nothing writes while the kernel runs.
   StringRef space = afterEarlier ? "global" : "global.nc";
   Type held = getHeldType(op.getType());
@@ -219,10 +220,11 @@ Values PtxThreads::loadGlobal(GatherOp op, Value address, Value valid) {
   };
   if (vector == 1) {
     IntegerType type = getRegisterFor(b, bits);
-    Value loaded = load(formatv("mov.b{0} $0, 0;\n\t@$2 ld.{1}.u{2} $0, [$1];",
-                                type.getWidth(), space, bits),
-                        type)
-                       .front();
+    Value loaded =
+        load(formatv("mov.b{0} $0, 0;\n\t@$2 ld.{1}.u{2} $0, [$1+{3}];",
+                     type.getWidth(), space, bits, offset),
+             type)
+            .front();
     if (bits < type.getWidth())
       loaded = arith::TruncIOp::create(b, held, loaded);
     return {b.bitcast(loaded, held)};
@@ -231,11 +233,35 @@ Values PtxThreads::loadGlobal(GatherOp op, Value address, Value valid) {
   std::string text;
   for (size_t word : llvm::seq(count))
     text += formatv("mov.b32 ${0}, 0;\n\t", word);
-  text += formatv("@${0} ld.{1}{2} {3}, [${4}];", count + 1, space,
+  text += formatv("@${0} ld.{1}{2} {3}, [${4}+{5}];", count + 1, space,
                   vector * bits < 32 ? ".u16" : getWordSuffix(count),
-                  listWords(0, count), count);
+                  listWords(0, count), count, offset);
   return b.fromWords(load(text, SmallVector<Type>(count, b.getI32Type())),
                      held);
+}
+
+/// Times 0, those give NaN and all others 0. Two chains hide the latency.
+Values PtxThreads::foldSpecial(Values words, Type element) {
+  if (!isa<Float16Type, BFloat16Type>(element))
+    return words;
+  Value zero = b.i32(0);
+  Values sums(2, zero);
+  for (auto [place, word] : llvm::enumerate(words))
+    sums[place % 2] = b.purePtx(
+        formatv("fma.rn.{0}f16x2 $0, $1, $2, $3;", element.isBF16() ? "b" : ""),
+        {word, zero, sums[place % 2]}, b.getI32Type());
+  return sums;
+}
+
+/// ptxas would sink each load to its use, and wait for them one by one. A pin
+/// before the block's last gather would keep that from rising.
+void PtxThreads::finishLoads(GatherOp op) {
+  auto isLater = [&](GatherOp other) {
+    return other.getVector() > 1 && op->isBeforeInBlock(other);
+  };
+  if (batchesGathers && op.getVector() > 1 &&
+      llvm::none_of(op->getBlock()->getOps<GatherOp>(), isLater))
+    b.pinOrder();
 }
 
 void PtxThreads::storeGlobal(Value address, int64_t offset,

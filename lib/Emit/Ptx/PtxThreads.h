@@ -38,8 +38,10 @@ public:
   mlir::Value narrowFloat8(mlir::Value single, mlir::Type to) override;
   mlir::Value roundToTf32(mlir::Value single) override;
   mlir::Value getInput(int64_t tensor) override;
-  Values loadGlobal(tile::GatherOp op, mlir::Value address,
+  Values loadGlobal(tile::GatherOp op, mlir::Value address, int64_t offset,
                     mlir::Value valid) override;
+  Values foldSpecial(Values words, mlir::Type element) override;
+  void finishLoads(tile::GatherOp op) override;
   void storeGlobal(mlir::Value address, int64_t offset,
                    llvm::ArrayRef<mlir::Value> elements,
                    mlir::Value valid) override;

@@ -13,14 +13,13 @@ namespace raddle::emit {
 
 class LaunchOverlap final : public Selector, Part<PtxThreads> {
 public:
-  explicit LaunchOverlap(PtxThreads &threads);
+  using Part::Part;
 
   void begin(Inner inner) override;
   void end(mlir::NamedAttrList &launch, Inner inner) override;
 
 private:
-  /// Whether other kernels of the operator are launched next to this one.
-  bool hasEarlier = false, hasLater = false;
+  mlir::Value isSecondWarp;
 };
 
 } // namespace raddle::emit

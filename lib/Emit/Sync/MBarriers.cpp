@@ -49,6 +49,9 @@ void MBarriers::reserve() {
       ring.base = b.makeVariable(b.getI32Type());
     if (llvm::any_of(op->getUsers(), deposits))
       ring.writers = warpgroupWarps;
+    ring.isGeneric = llvm::any_of(op->getUsers(), [](Operation *user) {
+      return !getSources<TabulateOp>(user).empty();
+    });
     SmallVector<LoadOp> loads = getLoads(op);
     for (LoadOp load : loads)
       ring.sharers = std::max(ring.sharers, load.getSharers());
@@ -165,11 +168,12 @@ void MBarriers::waitUntilEmpty(const Ring &ring, Value sequence) {
       b.apply<arith::XOrIOp>(getParity(ring, sequence), ring.follows ? 0 : 1));
 }
 
-void MBarriers::publish(Value full) {
-  b.ptx(proxyFence);
+void MBarriers::publish(const Slot &slot) {
+  if (!slot.ring.isGeneric)
+    b.ptx(proxyFence);
   b.syncWarp();
   b.when(b.elect(),
-         [&] { b.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", full); });
+         [&] { b.ptx("mbarrier.arrive.shared::cta.b64 _, [$0];", slot.full); });
 }
 
 void MBarriers::emit(WaitOp op) {
@@ -181,9 +185,10 @@ void MBarriers::emit(WaitOp op) {
 
 void MBarriers::emit(ReleaseOp op) {
   const Ring &ring = rings.at(op.getRing());
-  // The next TMA write must follow every lane's reads, across the proxies.
+  // The next write must follow every lane's reads; TMA's, across the proxies.
   if (op.getAfterRead()) {
-    b.ptx(proxyFence);
+    if (!ring.isGeneric)
+      b.ptx(proxyFence);
     b.syncWarp();
   }
   Value empty =

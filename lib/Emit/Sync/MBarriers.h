@@ -58,6 +58,8 @@ public:
     bool follows = false;
     /// Whether a pair's first block waits for the slots of both.
     bool isJoint = false;
+    /// Whether only threads read and write its slots, which need no fence then.
+    bool isGeneric = false;
   };
 
   /// An empty slot, and the barrier that says when it is full.
@@ -84,7 +86,7 @@ public:
   /// Has the warps that fill the slot wait for it, and then `write` it.
   void fill(pipe::FillOp op, llvm::function_ref<void(const Slot &)> write);
   /// Marks a slot that this warp's own stores have filled.
-  void publish(mlir::Value full);
+  void publish(const Slot &slot);
   /// The cheapest end of a basic block that ptxas cannot remove: a wait that
   /// never blocks. It takes a 1, which must be computed first.
   void endBasicBlock(mlir::Value one);

@@ -36,24 +36,35 @@ void WarpRoles::emitRole(RoleOp role, Inner inner) {
   inner();
 }
 
-void WarpRoles::emitTurn(StringRef instruction, int64_t turn, Value condition) {
+void WarpRoles::emitTurn(StringRef instruction, auto op) {
   // Barrier 0 is the whole block's. A turn joins two warpgroups.
-  std::string text = formatv("{0} {1}, {2};", instruction, turn + 1,
-                             2 * warpgroupWarps * warpThreads);
-  if (condition)
-    b.ptx("@$0 " + text, getScalar(condition));
-  else
-    b.ptx(text);
+  std::string barrier = std::to_string(op.getTurn() + 1), guard;
+  Values operands;
+  if (op.getOffset()) {
+    operands.push_back(b.add(getScalar(op.getOffset()), op.getTurn() + 1));
+    barrier = "$0";
+  }
+  if (op.getCondition()) {
+    guard = formatv("@${0} ", operands.size());
+    operands.push_back(getScalar(op.getCondition()));
+  }
+  b.ptx(formatv("{0}{1} {2}, {3};", guard, instruction, barrier,
+                2 * warpgroupWarps * warpThreads),
+        operands);
 }
 
 bool WarpRoles::select(Operation *op) {
   bool isOwn = true;
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](TakeTurnOp turn) {
-        emitTurn("bar.sync", turn.getTurn(), turn.getCondition());
+      .Case([&](TakeTurnOp turn) { emitTurn("bar.sync", turn); })
+      .Case([&](PassTurnOp turn) { emitTurn("bar.arrive", turn); })
+      .Case([&](MemberOp member) {
+        registers[member] = {b.div(warp, kernel.getWarps())};
       })
-      .Case([&](PassTurnOp turn) {
-        emitTurn("bar.arrive", turn.getTurn(), turn.getCondition());
+      .Case([&](ShiftOp shift) {
+        registers[shift] = {
+            b.add(getScalar(shift.getTile()), b.div(getScalar(shift.getBytes()),
+                                                    SharedLayout::chunkBytes))};
       })
       .Default([&](Operation *) { isOwn = false; });
   return isOwn;

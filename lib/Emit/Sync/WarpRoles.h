@@ -21,8 +21,7 @@ public:
 
 private:
   void setRegisters(int64_t count);
-  void emitTurn(llvm::StringRef instruction, int64_t turn,
-                mlir::Value condition);
+  void emitTurn(llvm::StringRef instruction, auto op);
 };
 
 } // namespace raddle::emit

@@ -46,10 +46,18 @@ static Action decodeNanosleep(Decoder &decoder) {
   return [duration = decoder.source(u32)](Warp &warp) { warp.use(duration); };
 }
 
+/// Only a profiler sees these events.
+static Action decodePmevent(Decoder &decoder) {
+  decoder.take("mask");
+  decoder.literal();
+  return [](Warp &) {};
+}
+
 void raddle::sim::ptx::addControlInstructions(InstructionTable &table) {
   table["bra"] = decodeBra;
   table["brx.idx"] = decodeBrx;
   table["ret"] = table["exit"] = decodeExit;
+  table["pmevent"] = decodePmevent;
   table["trap"] = decodeTrap;
   table["nanosleep"] = decodeNanosleep;
 }

@@ -373,6 +373,9 @@ void GlobalMemory::store(size_t place, Scope &scope) {
                             columns, stride, scope.subtile, contiguous, nullptr,
                             ValueRange(), 0, bool(formula.scattered), nullptr,
                             contiguous ? spacing : 1);
+  if (!result.getAxes().empty())
+    op->setAttr(typicalRowAttr, b.getF64FloatAttr(formula.getTypicalSize(
+                                    result.getAxes().back())));
   lowering.hasAdded |= op.getAdds();
   if (tiling.tactics.storesBoxes && !scope.isRedo)
     addBox(op, result, scope);

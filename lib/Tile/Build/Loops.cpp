@@ -321,6 +321,19 @@ double Loops::estimateTrips(Operation *reduction, int64_t extent,
   return isDiagonal ? std::max(trips, 1.0) : std::ceil(trips);
 }
 
+/// Reorders `range`. Two tiles that share a position, as the last of one and
+/// the first of the other, then visit it together, and its data crosses from
+/// DRAM once.
+static Value takeEvenFirst(Value position, Range range, TileBuilder &b) {
+  Value one = b.i64(1), passed = b.sub(position, range.begin);
+  Value even = b.add(b.apply<arith::AndIOp>(b.add(range.begin, one), b.i64(-2)),
+                     b.add(passed, passed));
+  Value evenEnd = b.apply<arith::AndIOp>(b.add(range.end, one), b.i64(-2));
+  Value odd =
+      b.add(b.apply<arith::OrIOp>(range.begin, one), b.sub(even, evenEnd));
+  return b.select(b.less(even, range.end), even, odd);
+}
+
 void Loops::foldSerially(Operation *reduction, Scope &home, bool tiled,
                          Inits inits, Body body) {
   TileBuilder &b = *home.builder;
@@ -348,14 +361,17 @@ void Loops::foldSerially(Operation *reduction, Scope &home, bool tiled,
   bool isTested = sweep && !tiled && !home.divergent;
   double share = isTested ? get<Ranges>().estimateNeededShare(sweep) : 1;
   // A warp tests many positions at once, and so saves a read for each.
-  if (share < 1 && trips >= fewPositions && tiling.loop && isShared &&
-      !home.isRedo && !home.inPipeline) {
+  bool isSifted = share < 1 && trips >= fewPositions && tiling.loop &&
+                  isShared && !home.isRedo && !home.inPipeline;
+  if (isSifted) {
     range = get<Surveys>().narrowToNeeded(sweep, range, homes.front());
     trips *= std::exchange(share, 1);
   }
 
   auto visit = [&](Scopes scopes, Value origin, ValueRange states) {
     TileBuilder &inner = *scopes.front().builder;
+    if (isSifted)
+      origin = takeEvenFirst(origin, range, inner);
     Binding binding =
         tiled ? get<Grid>().bindColumns(index, origin, extent, inner)
               : Binding{origin};

@@ -287,7 +287,8 @@ Value Ranges::lowerKeptSelect(arith::SelectOp select, Scope &scope) {
 }
 
 /// Whether the current block may have a position that no row keeps. It has none
-/// if the result's first or last row keeps all of it that is in the tensor.
+/// if one row keeps all of it that is in the tensor: the result's first or
+/// last, this tile's last, or the one before this tile.
 Value Ranges::mayHoldUnkept(Scope &scope, bool endsInZeros) {
   TileBuilder &b = *scope.builder, &outer = *scope.parent->builder;
   alg::SweepOp sweep = scope.sweep;
@@ -312,7 +313,20 @@ Value Ranges::mayHoldUnkept(Scope &scope, bool endsInZeros) {
     widest.end =
         outer.select(outer.equal(widest.end, getSize(sweep.getIndex(), outer)),
                      outer.i64(farAway), widest.end);
-  return b.both(exceeds(all), exceeds(widest));
+  Value suspect = b.both(exceeds(all), exceeds(widest));
+  if (llvm::count_if(getMaskParts(sweep).limits,
+                     std::mem_fn(&Limit::rowDirection)) < 2)
+    return suspect;
+  // No one row keeps much of a band.
+  const Binding rows = *scope.find(tiling.row);
+  for (int64_t offset : {int64_t{-1}, tiling.getRows() - 1}) {
+    Value near = outer.min(
+        outer.max(outer.add(rows.origin, outer.i64(offset)), outer.i64(0)),
+        outer.sub(getSize(tiling.row, outer), outer.i64(1)));
+    suspect =
+        b.both(suspect, exceeds(getKeptRangeOfRow(sweep, near, *scope.parent)));
+  }
+  return suspect;
 }
 
 /// Whether any row of the tile keeps `position` of the index that `scope`

@@ -2,13 +2,14 @@
 
 import functools
 import json
+import re
 
 import accuracy
 import numpy as np
 import pytest
 import rows
 from accuracy import assert_accurate, normal
-from gemm import gemm
+from gemm import gemm, gemm_transposed
 from tilings import kernels_run, tiled
 from workloads import WORKLOADS
 
@@ -220,12 +221,39 @@ def test_unstated_rows_get_a_kernel_for_few(rng):
         assert_product(result, a, b)
 
 
-def test_a_later_stage_starts_early():
+def test_kernels_start_early_and_the_last_lets_no_stranger_overtake_the_one_before():
     compiled = WORKLOADS["decode-batch-1"].compiled
-    first, second = json.loads(compiled._files["manifest.json"])["kernels"]
-    assert ("starts_early" in first, second["starts_early"]) == (False, True)
-    assert "griddepcontrol.launch_dependents" in compiled.kernels[0].ptx
-    assert "ld.global.nc" not in compiled.kernels[1].ptx
+    assert all(x["starts_early"] for x in json.loads(compiled._files["manifest.json"])["kernels"])
+    first, last = (re.findall(r"griddepcontrol\.(\w+)", x.ptx) for x in compiled.kernels)
+    assert (first, last) == (["launch_dependents", "wait"], ["wait", "launch_dependents"])
+    assert not any("ld.global.nc" in kernel.ptx for kernel in compiled.kernels)
+
+
+@pytest.mark.parametrize("columns", [256, 204, 202, 201])
+def test_lanes_swap_their_pairs_to_store_whole_sectors(rng, columns):
+    tiling = "rows m=128 columns n=256 loop k=64 block 64"
+    compiled = tiled(gemm_transposed, tiling, bf16["M", "K"], bf16["N", "K"])
+    assert "st.global.v2.b32" in compiled.kernels[0].ptx
+    a, b = normal(rng, bf16, 131, 72), normal(rng, bf16, columns, 72)
+    result, ran = kernels_run(compiled, a, b)
+    assert ran == [compiled.kernels[0].name]
+    assert_product(result, a, b.T)
+
+
+def test_the_reads_of_a_trip_are_in_flight_together():
+    tiling = "rows i=32 columns j=128 walked block 128 across 16 patch 4x8"
+    compiled = tiled(rows.layer_norm, tiling, bf16["M", "N"], bf16["N"], bf16["N"])
+    code = sass.disassemble(compiled.kernels[0].cubin).instructions
+    order = [x.mnemonic for x in code if x.mnemonic in ("LDG", "SHFL")]
+    first = order.index("LDG")
+    assert order[first : first + 5] == ["LDG"] * 4 + ["SHFL"]
+
+
+def test_a_threads_reads_along_a_row_share_an_address():
+    tiling = "rows -=1 columns j=4096 walked block 4096 across 128 patch 1x8"
+    ptx = tiled(rows.softmax, tiling, bf16["M", "N"]).kernels[0].ptx
+    reads = re.findall(r"ld\.global\.v4.*\[(%rd\d+)\+(\d+)\]", ptx)[:4]
+    assert reads == [(reads[0][0], str(2048 * n)) for n in range(4)]
 
 
 def test_the_report_counts_the_spills_that_the_listing_shows():
@@ -233,7 +261,7 @@ def test_the_report_counts_the_spills_that_the_listing_shows():
     compiled = tiled(gemm, tiling, *MATRICES)
     kernel, entry = compiled.kernels[0], compiled.report["kernels"][0]
     listed = [loop.spills for loop in sass.disassemble(kernel.cubin).loops()]
-    assert (entry["loop_spills"], listed) == (0, [0, 0])
+    assert (entry["loop_spills"], listed) == (0, [0])
 
     # A fallback is not compiled again when it spills.
     compiled = WORKLOADS["attention-plain-d256"].compiled

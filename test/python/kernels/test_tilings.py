@@ -95,7 +95,7 @@ def test_a_computed_factor_reaches_the_tensor_cores():
 def test_a_row_is_read_once_up_to_its_typical_length():
     compiled = softmax.compile(rd.bf16["M", "N"], target="sm_90a", typical={"N": 16384})
     assert compiled.report["kernels"][0]["shared_bytes"] >= 2 * 16384
-    assert "ld.global.nc.v4.b32" in compiled.kernels[0].ptx
+    assert "ld.global.v4.b32" in compiled.kernels[0].ptx
     assert "st.global.v4.b32" in compiled.kernels[0].ptx
     rng = np.random.default_rng(0)
     for length in (8, 16384, 40000):

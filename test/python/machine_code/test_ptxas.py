@@ -47,7 +47,7 @@ def numbers(instruction):
 def test_a_write_to_a_register_in_flight_is_refused(tmp_path):
     """A stand-in for ptxas turns one instruction under a product on that product's registers."""
     options = {"target": "sm_90a", "typical": {"S": 4096, "T": 4096}}
-    types = [rd.f16["B", "H", "S", 64], *[rd.f16["B", "H", "T", 64]] * 2]
+    types = [rd.f16["B", "H", "S", 128], *[rd.f16["B", "H", "T", 128]] * 2]
     kernel = attention.compile(*types, **options).kernels[0]
     loop = sass.disassemble(kernel.cubin).steady_loops()[0]
     overlap = next(x for x in loop.overlaps() if len(numbers(x.product)) == 3 and x.between)

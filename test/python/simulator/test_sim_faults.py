@@ -208,7 +208,7 @@ MISTAKES = {
     "barrier under a divergent guard": (
         "protocol", "must execute this together", "bar.sync 0;", "bar", "@%first bar",
     ),
-    "unknown instruction": ("unsupported", "pmevent", "mov.u32 %r0, 1;", "mov.u32 %r0,", "pmevent"),
+    "unknown instruction": ("unsupported", "brkpt", "mov.u32 %r0, 1;", "mov.u32 %r0, 1", "brkpt"),
     "unknown modifier": ("unsupported", r"\.f4e", "prmt.b32 %r0, 1, 2, 3;", "b32", "b32.f4e"),
 }  # fmt: skip
 
