@@ -115,13 +115,16 @@ bool isSameAlongRows(Value tile) {
 
 class CostCounter {
 public:
-  CostCounter(const Machine &machine, int64_t warps)
+  CostCounter(const Machine &machine, KernelOp kernel)
       : machine(machine), target(*machine.target),
         lanes(static_cast<double>(target.lanes)),
-        threads(static_cast<double>(warps) * lanes) {}
+        threads(static_cast<double>(kernel.getWarps()) * lanes),
+        hasProducts(kernel.hasProducts()) {}
 
   /// Users must be counted before the operations that they use.
   void count(Operation *op) {
+    if (isLeftOutOfWholeTrips(op))
+      return;
     if (op->getNumResults() == 1 && isColumnSet(op->getResult(0)))
       return countSet(op);
     llvm::TypeSwitch<Operation *>(op)
@@ -165,6 +168,17 @@ private:
   static double countElements(Type type) {
     return static_cast<double>(
         isRegisterTile(type) ? getLayout(type).getNumRegisters() : 1);
+  }
+
+  /// Whether `-raddle-version-loops` takes it out of all trips but the last.
+  bool isLeftOutOfWholeTrips(Operation *op) const {
+    if (isa<arith::SelectOp>(op))
+      op = op->getOperand(0).getDefiningOp();
+    if (auto repeated = dyn_cast_if_present<BroadcastOp>(op))
+      op = repeated.getSource().getDefiningOp();
+    auto mask = dyn_cast_if_present<ColumnsOp>(op);
+    return !hasProducts && mask && mask.isPrefix() &&
+           isa<scf::ForOp>(op->getParentOp());
   }
 
   /// Whether `op` is address arithmetic that the pipelined loop does not
@@ -471,7 +485,7 @@ private:
 
   /// L1 serves one line a cycle, and L2 works in sectors.
   void moveGlobal(Type type, std::optional<int64_t> contiguous, int64_t vector,
-                  bool isCached, int64_t spacing = 1) {
+                  bool isRead, int64_t spacing = 1) {
     constexpr int64_t lineBytes = 128, sectorBytes = 32;
     double each = countElements(type) / static_cast<double>(vector);
     double accesses = each * threads / lanes;
@@ -485,30 +499,41 @@ private:
           shape[*contiguous] *
               getElementTypeOrSelf(type).getIntOrFloatBitWidth(),
           8 * sectorBytes);
-    double sectors = isCached ? static_cast<double>(shape[0] * shape[1])
-                              : accesses * countPieces(type, contiguous,
-                                                       spacing, sectorBytes);
-    use(Unit::L2, sectors * sectorBytes);
+    if (isRead)
+      return use(Unit::L2,
+                 static_cast<double>(shape[0] * shape[1] * sectorBytes));
+    // On an H100, writing a part of a sector takes as long as three whole ones.
+    constexpr double inPart = 3;
+    double touched =
+        countPieces(type, contiguous, spacing, sectorBytes) * sectorBytes;
+    auto written = static_cast<double>(vector * getBits(type)) * lanes / 8;
+    use(Unit::L2, accesses * touched *
+                      (written < touched && !target.isAmd() ? inPart : 1));
   }
 
-  /// The reads of one block are in flight together.
-  void waitForMemory() {
-    if (!std::exchange(waitsForMemory, true))
-      cost.stall += static_cast<double>(machine.latencies.loadMin +
-                                        machine.latencies.loadMax) /
-                    2;
+  /// The reads of one block are in flight together, as far as the registers
+  /// beside an accumulator allow.
+  void waitForMemory(int64_t registers = 0) {
+    constexpr int64_t atOnce = 32;
+    inFlight += hasProducts ? registers : 0;
+    int64_t needed =
+        std::max<int64_t>(llvm::divideCeilSigned(inFlight, atOnce), 1);
+    cost.stall += static_cast<double>(needed - std::exchange(waits, needed)) *
+                  static_cast<double>(machine.latencies.loadMin +
+                                      machine.latencies.loadMax) /
+                  2;
   }
 
   void countOne(GatherOp gather) {
     if (llvm::any_of(gather->getUsers(), llvm::IsaPred<RecallOp>))
       return;
     moveGlobal(gather.getType(), gather.getContiguous(), gather.getVector(),
-               /*isCached=*/true);
+               /*isRead=*/true);
     if (isFetchedAhead(gather))
       return;
     // A scalar's neighbours are read next, and are then in L1.
     if (isRegisterTile(gather.getType()))
-      waitForMemory();
+      waitForMemory(countRegisters(gather.getType()));
     else
       cost.stall += static_cast<double>(machine.latencies.shared);
   }
@@ -539,17 +564,19 @@ private:
         use(unit, static_cast<double>(countSharedBytes(type)));
       return run(Unit::Alu, countElements(type));
     }
-    moveGlobal(store.getValue().getType(), store.getContiguous(),
-               store.getContiguous() == 1 && store.getSpacing() == 1
-                   ? store.getVector()
-                   : 1,
-               /*isCached=*/false, store.getSpacing());
+    int64_t vector = store.getVector() * (store.swapsVectors() ? 2 : 1);
+    auto row = store->getAttrOfType<FloatAttr>(typicalRowAttr);
+    if (store.getContiguous() != 1 || store.getSpacing() != 1 ||
+        (row && std::fmod(row.getValueAsDouble(), vector) != 0))
+      vector = 1;
+    moveGlobal(store.getValue().getType(), store.getContiguous(), vector,
+               /*isRead=*/false, store.getSpacing());
   }
 
   /// Every role runs it, and each batch waits for its own reads.
   void countSift(SiftOp sift) {
     auto batches = sift->getAttrOfType<FloatAttr>(typicalTripsAttr);
-    CostCounter batch(machine, static_cast<int64_t>(threads / lanes));
+    CostCounter batch(machine, sift->getParentOfType<KernelOp>());
     batch.run(Unit::Alu, 10 * static_cast<double>(sift.getList().size()));
     batch.cost.add(estimateCost(*sift.getBody(), machine));
     if (!sift.getOps<GatherOp>().empty())
@@ -571,14 +598,14 @@ private:
   double lanes, threads;
   DenseMap<Operation *, double> shares;
   DenseMap<Operation *, bool> hoisted;
-  bool waitsForMemory = false;
+  bool hasProducts;
+  int64_t inFlight = 0, waits = 0;
 };
 
 } // namespace
 
 Cost estimateCost(Block &block, const Machine &machine) {
-  CostCounter counter(
-      machine, block.getParent()->getParentOfType<KernelOp>().getWarps());
+  CostCounter counter(machine, block.getParent()->getParentOfType<KernelOp>());
   SmallVector<Operation *> ops = getInteriorOps(block);
   for (Operation *op : llvm::reverse(ops))
     counter.count(op);
@@ -586,8 +613,7 @@ Cost estimateCost(Block &block, const Machine &machine) {
 }
 
 Cost estimateMaskCost(Block &block, const Machine &machine) {
-  CostCounter counter(
-      machine, block.getParent()->getParentOfType<KernelOp>().getWarps());
+  CostCounter counter(machine, block.getParent()->getParentOfType<KernelOp>());
   counter.isMasked = true;
   DenseSet<Operation *> interior(llvm::from_range, getInteriorOps(block));
   for (Operation &op : llvm::reverse(block))

@@ -23,6 +23,9 @@ constexpr double issueUse = 0.75;
 /// run by themselves. It is fitted.
 constexpr double arithmeticPace = 0.8;
 
+/// The same for one role by itself, in profiles of attention.
+constexpr double lonePace = 0.5;
+
 /// Two limits on time that nothing keeps in step, such as a unit's work and the
 /// waits of those who feed it. Near each other, each causes gaps in the other.
 inline double contend(double a, double b) {

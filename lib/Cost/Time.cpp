@@ -25,6 +25,9 @@ constexpr double withoutTensorCores = 1.05;
 /// slowest.
 constexpr double withUnevenShares = 1.25;
 
+/// Blocks that share loads wait for each other's slowest warp. It is measured.
+constexpr double inLockstep = 1.02;
+
 /// Where warps hold all their factors, a kernel that no solver must fit may
 /// want this many times the registers. It spills, and is then taken to be so
 /// slow that it only wins over leaving the tensor cores.
@@ -70,6 +73,9 @@ static bool isUneven(KernelOp kernel) {
 /// The cycles from the end of one block's work to the start of the next's.
 static double countGap(KernelOp kernel, double waves, const Machine &machine) {
   auto start = static_cast<double>(machine.latencies.blockStart);
+  // The blocks of a cluster meet before they start and before they leave.
+  if (kernel.getCluster() > 1)
+    start += start / 2;
   if (!kernel.getPersistent())
     return start;
   // With one slot, a tile's load starts only as the tile before it ends.
@@ -111,6 +117,10 @@ public:
     timeOutsideLoop();
     if (!loops.empty())
       timeLoops();
+    if (llvm::all_of(kernel.collect<ProductOp>(), [](ProductOp product) {
+          return product.getAtom().family->usesTensorCores();
+        }))
+      time.products *= machine.getThrottle();
     // So far these are the cycles of one tile.
     time.idle = time.getTotal() * (waves - estimate.blocks / units);
     for (double *part : {&time.products, &time.loop, &time.rest})
@@ -121,6 +131,8 @@ public:
 
     if (kernel.getPersistent() && isUneven(kernel))
       estimate.risk *= withUnevenShares;
+    if (kernel.getCluster() > 1 && !kernel.getPaired())
+      estimate.risk *= inLockstep;
     if (!kernel.getReportAttr().getAs<ArrayAttr>("off_tensor_cores").empty())
       estimate.risk *= withoutTensorCores;
     return estimate;

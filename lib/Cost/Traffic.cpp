@@ -25,6 +25,21 @@ namespace raddle {
 /// each has its own copy.
 constexpr double usefulL2 = 0.5;
 
+/// The bytes that DRAM could move in the time that it loses on each run. It is
+/// fitted.
+constexpr double runOverhead = 128;
+
+/// Whether threads take a piece of several rows now, and the next piece only a
+/// trip later. Elsewhere, neighbouring pieces are asked for together.
+static bool walksRows(Operation *access) {
+  auto gather = dyn_cast<GatherOp>(access);
+  return gather && gather.getContiguous() == 1 &&
+         getShape(gather.getType())[0] > 1 &&
+         isa<scf::ForOp>(gather->getParentOp()) &&
+         !gather->getParentOfType<KernelOp>().getPersistent() &&
+         countTrips(gather->getParentOp()) > 1;
+}
+
 double countTrips(Operation *loop) {
   auto trips = loop->getAttrOfType<FloatAttr>(typicalTripsAttr);
   return trips ? trips.getValueAsDouble() * countTrips(loop->getParentOp()) : 1;
@@ -50,6 +65,8 @@ namespace {
 /// blocks.
 struct Request {
   double each = 0, distinct = 0;
+  /// How much longer it takes for coming in short runs.
+  double slowdown = 1;
 };
 } // namespace
 
@@ -64,6 +81,9 @@ countRequests(KernelOp kernel) {
                     countTrips(access->getParentOp());
     auto elements =
         access->template getAttrOfType<FloatAttr>(typicalElementsAttr);
+    if (walksRows(access))
+      request.slowdown =
+          1 + runOverhead / (static_cast<double>(shape[1]) * bytes);
     request.distinct +=
         elements ? elements.getValueAsDouble() * bytes : HUGE_VAL;
   };
@@ -88,7 +108,7 @@ double countDramBytes(KernelOp kernel, func::FuncOp function, double blocks,
     double asked = blocks * request.each,
            size = std::min({countTensorBytes(function, place.first, typical),
                             asked, request.distinct});
-    once += size;
+    once += size * request.slowdown;
     reused += asked > 2 * size ? size : 0;
     again += std::max(asked / sharers - size, 0.0);
   }

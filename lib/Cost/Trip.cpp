@@ -60,6 +60,21 @@ struct TripModel {
                          : static_cast<double>(machine.latencies.loadMin)});
   }
 
+  /// One role's way through a trip: it waits for each product that its
+  /// arithmetic takes, and then runs that by itself.
+  double countPath(const Cost &trip) {
+    double waits = 0;
+    for (ProductOp product : loop.getOps<ProductOp>())
+      if (!product.getAccumulator()) {
+        auto [rows, columns] = getShape(product.getType());
+        waits += static_cast<double>(2 * rows * columns * product.getDepth()) /
+                 machine.getRate(product.getAtom());
+      }
+    return waits > 0
+               ? (waits + countOwn(trip) / lonePace + trip.stall) / subtiles
+               : 0;
+  }
+
   /// What a trip takes on a chip that does not keep to the schedule's cycles.
   double countTrip(const Cost &trip) {
     if (!isAsync())
@@ -67,8 +82,8 @@ struct TripModel {
     double arithmetic = countShared(trip) / arithmeticPace;
     double engines =
         std::max({trip[Unit::Tensor], trip[Unit::Shared], trip[Unit::L2]});
-    return std::max(findInterval(trip),
-                    overlap(engines, contend(arithmetic, countRole(trip)))) +
+    return std::max({findInterval(trip), countPath(trip),
+                     overlap(engines, contend(arithmetic, countRole(trip)))}) +
            asyncInterference * countOthers(trip);
   }
 

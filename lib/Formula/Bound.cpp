@@ -93,9 +93,11 @@ double boundProducts(func::FuncOp func, const Setting &setting) {
                                 .value_or(Operand::F32)
                           : Operand::I8;
     double &most = cycles[forms.get(sum).form];
-    most = std::max(most,
-                    2 * countKept(sum.getValue(), needed, free, setting) /
-                        machine.getRate(machine.target->getProduct(operand)));
+    const ProductAtom &atom = machine.target->getProduct(operand);
+    most = std::max(
+        most, 2 * countKept(sum.getValue(), needed, free, setting) /
+                  machine.getRate(atom) *
+                  (atom.family->usesTensorCores() ? machine.getThrottle() : 1));
   }
   return toSeconds(llvm::sum_of(llvm::make_second_range(cycles), 0.0), machine);
 }

@@ -192,6 +192,7 @@ Expected<Machine> Machine::parse(StringRef text) {
         problem.empty() ? "'target' must be one of " + listTargets() : problem);
   in.read("multiprocessors", machine.multiprocessors, 1, 4096);
   in.readIfGiven("clock_mhz", machine.clockMhz, 1, 100000);
+  in.readIfGiven("product_clock_mhz", machine.productClockMhz, 1, 100000);
   in.readIfGiven("l2_bytes", machine.l2Bytes, 1, INT64_MAX);
   in.read("chiplets", machine.chiplets, 1, machine.multiprocessors);
   in.read("max_warps", machine.maxWarps, 32, 64);

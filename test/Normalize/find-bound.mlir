@@ -1,8 +1,8 @@
 // RUN: raddle-opt %s --alg-find-bound=typical=N=4096 | FileCheck %s
 
-// Half of 2 * 4096^3 FLOP take 69 us at 989 TFLOP/s, and 64 MiB 22 us at 3 TB/s.
+// Half of 2 * 4096^3 FLOP take 84 us at 822 TFLOP/s, and 64 MiB 22 us at 3 TB/s.
 // CHECK-LABEL: @triangular
-// CHECK-SAME: bound = {memory = 2.2{{[0-9]*}}E-5 : f64, products = [[PRODUCTS:(6.[89]|7.0)[0-9]*E-5]] : f64}
+// CHECK-SAME: bound = {memory = 2.2{{[0-9]*}}E-5 : f64, products = [[PRODUCTS:8.[345][0-9]*E-5]] : f64}
 // CHECK-SAME: bound_seconds = [[PRODUCTS]]
 func.func @triangular(%a: tensor<?x?xf16> {alg.shape = ["N", "N"]})
     -> (tensor<?x?xf16> {alg.shape = ["N", "N"]}) {

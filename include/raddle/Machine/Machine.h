@@ -46,6 +46,8 @@ struct Machine {
   const Architecture *target = nullptr;
   int64_t multiprocessors = 0;
   int64_t clockMhz = 0;
+  /// The lower clock that the card has power for while its products never stop.
+  int64_t productClockMhz = 0;
   int64_t l2Bytes = 0;
   int64_t chiplets = 0;
   int64_t maxWarps = 0;
@@ -92,6 +94,12 @@ struct Machine {
 
   double getSeconds(double cycles) const {
     return cycles / (1e6 * static_cast<double>(clockMhz));
+  }
+  /// The usual cycles that pass in one cycle of products.
+  double getThrottle() const {
+    return productClockMhz ? static_cast<double>(clockMhz) /
+                                 static_cast<double>(productClockMhz)
+                           : 1;
   }
   /// FLOP for each cycle of one multiprocessor.
   double getRate(const ProductAtom &atom) const;

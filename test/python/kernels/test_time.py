@@ -17,6 +17,8 @@ from raddle.bench import sass, simulated
 
 H100 = json.loads((Path(__file__).parents[3] / "machines" / "h100-sxm.json").read_text())
 
+SUSTAINED_RATE = 4096 * 132 * 1520e6
+
 # FlashAttention-3's forward pass in f16 at 1500 MHz, in microseconds, by batch and length. From
 # Nsight Compute runs that the FlashGPU-Sim project published. The model was fitted to `FITTED`.
 ATTENTION = {
@@ -73,7 +75,7 @@ def test_attention_takes_its_published_times(machine):
     rates = H100["rates"] | {"dram": H100["rates"]["dram"] * H100["clock_mhz"] / 1500}
     # With 192 keys in a trip, FlashAttention-3 passes weights through shared memory to fit.
     roles = H100["roles"] | {"reserved_registers": 8}
-    slowed = machine(clock_mhz=1500, rates=rates, roles=roles)
+    slowed = machine(clock_mhz=1500, product_clock_mhz=1500, rates=rates, roles=roles)
     errors = {True: [], False: []}
     for column, (d, causal, tiling) in enumerate(ATTENTION_COLUMNS):
         text = attention_with_lse.mlir(
@@ -184,7 +186,7 @@ def test_the_bound_counts_what_masks_keep():
         ).report["bound_seconds"]
         for x in (False, True)
     )
-    assert plain == pytest.approx(4 * 64 * 4096**2 * 128 / 989e12, rel=0.01)
+    assert plain == pytest.approx(4 * 64 * 4096**2 * 128 / SUSTAINED_RATE, rel=0.01)
     assert causal == pytest.approx(plain / 2, rel=0.02)
 
 
@@ -196,7 +198,9 @@ def test_a_batch_is_not_taken_for_what_labels_select():
         return rd.max(j, rd.sum(d, x[b, i, d] * x[b, j, d]), where=same).axes(b, i)
 
     report = within.compile(bf16[8, "S", 128], rd.i32[8, "S"], target="sm_90a").report
-    assert report["bound_seconds"] == pytest.approx(2 * 8 * 4096**2 * 128 / 989e12, rel=0.01)
+    assert report["bound_seconds"] == pytest.approx(
+        2 * 8 * 4096**2 * 128 / SUSTAINED_RATE, rel=0.01
+    )
 
 
 def test_a_slow_operator_warns_and_says_why():
