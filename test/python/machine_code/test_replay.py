@@ -137,6 +137,7 @@ def test_a_loader_keeps_pace_and_its_bytes_cross_shared_memory():
         ("SHFL.IDX PT, R1, R0, RZ, 0x1f", 0x80),
         ("ISETP.GT.OR P0, PT, R0, RZ, P5; SEL R1, 0x1, R9, P0", 1),
         ("ISETP.GT.AND P0, PT, R0, RZ, P5; SEL R1, 0x1, RZ, P0", None),
+        ("ISETP.GT.AND P0, PT, R0, RZ, PT; VOTEU.ANY UP0, P0; SEL R1, 0x1, RZ, P0", 1),
         ("MOV R1, 0x1; @P5 MOV R1, 0x2", None),
         ("MOV R1, 0x1; LDS.64 R0, [R4]", None),
     ],

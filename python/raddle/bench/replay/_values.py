@@ -53,6 +53,8 @@ def _split(instruction: Instruction) -> tuple[list[str], list[str]]:
         return [f"P{index}" for index in range(7)], rest
     if instruction.mnemonic.endswith(("SETP", "PLOP3")):
         return rest[:2], rest[2:]
+    if instruction.mnemonic in ("VOTE", "VOTEU"):
+        return rest[:-1], rest[-1:]
     registers: list[str] = []
     predicates: list[str] = []
     while rest:
