@@ -109,7 +109,9 @@ class Multiprocessor:
         self._multiplying = self._reading = self._writing = 0.0
         # What the last product left of its last cycle.
         self._spare = 0.0
-        loads = {s.instruction: s.loaded_bytes for p in programs for s in p.trips[-1]}
+        loads = {
+            s.instruction: s.loaded_bytes for p in programs for s in p.trips[-1] if s.loaded_bytes
+        }
         self.write_cycles: float = sum(loads.values()) / machine["rates"]["shared"]
 
     def run(self, trips: int) -> None:

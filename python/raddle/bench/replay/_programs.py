@@ -60,7 +60,8 @@ def _barrier(instruction: Instruction, values: Values) -> Barrier | None:
 
 def _step(instruction: Instruction, values: Values) -> Step:
     expects = instruction.opcode.startswith("SYNCS.ARRIVE") and "A1T0" not in instruction.opcode
-    loaded = values.read(operands(instruction)[-1]) if expects else 0
+    runs = values.runs(instruction) != 0
+    loaded = values.read(operands(instruction)[-1]) if expects and runs else 0
     return Step(instruction, _barrier(instruction, values), loaded or 0)
 
 
