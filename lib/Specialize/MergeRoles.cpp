@@ -52,11 +52,13 @@ bool isScalarArithmetic(Value value) {
          llvm::all_of(op->getOperandTypes(), isScalar);
 }
 
-/// But for their operands, regions and first rows.
+/// But for their operands, regions and first rows. By now nothing asks for a
+/// store's sub-tile or role.
 bool areAlike(Operation *a, Operation *b) {
   auto getAttributes = [](Operation *op) {
     NamedAttrList attributes(op->getAttrDictionary());
-    attributes.erase("first_row");
+    for (StringRef name : {"first_row", "subtile", "role"})
+      attributes.erase(name);
     return attributes;
   };
   return a && b && a->getName() == b->getName() &&
@@ -149,23 +151,7 @@ private:
     auto issue = dyn_cast<IssueOp>(ops.front());
     if (isa<FillOp>(ops.front()) || (issue && issue.getStaging()))
       return false;
-    if (auto store = dyn_cast<StoreOp>(ops.front());
-        store && llvm::all_of(ops, llvm::IsaPred<StoreOp>))
-      return mergeStores(ops);
     return mergeInto(ops.front(), ops);
-  }
-
-  /// By now nothing asks for a store's sub-tile or role.
-  bool mergeStores(Each<Operation *> ops) {
-    auto first = cast<StoreOp>(ops.front());
-    SmallVector<OwningOpRef<StoreOp>> copies;
-    for (Operation *&op : llvm::drop_begin(ops)) {
-      StoreOp copy = copies.emplace_back(cast<StoreOp>(op).clone()).get();
-      copy.setSubtile(first.getSubtile());
-      copy.setRoleAttr(first.getRoleAttr());
-      op = copy;
-    }
-    return mergeInto(first, ops);
   }
 
   /// `merged` is the first of `ops`, or a copy of that.

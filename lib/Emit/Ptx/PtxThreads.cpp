@@ -240,7 +240,7 @@ Values PtxThreads::loadGlobal(GatherOp op, Value address, int64_t offset,
                      held);
 }
 
-/// Times 0, those give NaN and all others 0. Two chains hide the latency.
+/// Only an infinity or a NaN times 0 is NaN. Two chains hide the latency.
 Values PtxThreads::foldSpecial(Values words, Type element) {
   if (!isa<Float16Type, BFloat16Type>(element))
     return words;
