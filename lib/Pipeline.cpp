@@ -106,6 +106,8 @@ static void buildTileStage(OpPassManager &pm, const PipelineOptions &options) {
                                   .typical = llvm::to_vector(options.typical),
                                   .tuningFile = options.tuning,
                                   .tilings = llvm::to_vector(options.tiling)}));
+  pm.addPass(createAddCopiersPass(
+      {.target = options.target, .machineFile = options.machine}));
   pm.addPass(createBuildTilesPass(
       {.target = options.target, .machineFile = options.machine}));
   OpPassManager &kernel = pm.nest<tile::KernelOp>();

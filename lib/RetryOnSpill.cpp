@@ -133,7 +133,7 @@ public:
         break;
       last = findAttempts(*again);
       for (auto &[name, own] : last) {
-        if (!own.isBetterThan(best[name]))
+        if (!best.contains(name) || !own.isBetterThan(best[name]))
           continue;
         for (gpu::BinaryOp binary : own.binaries)
           binary->moveBefore(best[name].binaries.front());

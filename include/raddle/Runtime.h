@@ -180,8 +180,9 @@ RaddleStatus raddlePrepare(RaddleModule *module, int gpu);
 RaddleStatus raddleDescribeResults(RaddleModule *module,
                                    RaddleOperand *operands, size_t count);
 
-/// The scratch memory that a launch needs. Looks only at the types and shapes
-/// of the arguments.
+/// The scratch memory for a launch. What it needs depends only on the types and
+/// shapes of the arguments. Their addresses and strides may add room for
+/// aligned copies, without which the launch takes slower kernels.
 RaddleStatus raddleWorkspaceBytes(RaddleModule *module,
                                   const RaddleOperand *operands, size_t count,
                                   size_t *bytes);

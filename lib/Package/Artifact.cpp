@@ -166,7 +166,7 @@ json::Object reportOf(func::FuncOp function) {
   return report;
 }
 
-bool isAssembled(func::FuncOp function) {
+bool hasKernels(func::FuncOp function) {
   Plan plan = planOf(function);
   return !plan.stages.empty() &&
          llvm::none_of(plan.stages, [&](const Stage &stage) {
@@ -174,10 +174,38 @@ bool isAssembled(func::FuncOp function) {
          });
 }
 
+/// Each copier is an artifact within this one, with a manifest of its own.
+FailureOr<json::Array> addCopiers(func::FuncOp function,
+                                  std::vector<ArtifactFile> &files) {
+  llvm::MapVector<SymbolRefAttr, json::Array> copied;
+  for (unsigned i : llvm::seq(function.getNumArguments()))
+    if (auto name =
+            function.getArgAttrOfType<FlatSymbolRefAttr>(i, kCopiedByAttr))
+      copied[name].push_back(i);
+  json::Array entries;
+  for (auto &[name, arguments] : copied) {
+    auto copier =
+        SymbolTable::lookupNearestSymbolFrom<func::FuncOp>(function, name);
+    if (!copier || !copier->hasAttr(kCopierAttr) || !hasKernels(copier))
+      return emitError(function.getLoc()) << name << " is no assembled copier";
+    FailureOr<std::vector<ArtifactFile>> own = runtimeFiles(copier);
+    if (failed(own))
+      return failure();
+    own->back().name = (copier.getName() + "." + runtime::manifestName).str();
+    entries.push_back(json::Object{{"manifest", own->back().name},
+                                   {"arguments", std::move(arguments)}});
+    llvm::append_range(files, *own);
+  }
+  return entries;
+}
+
 } // namespace
 
 SmallVector<func::FuncOp> assembledFunctions(ModuleOp module) {
-  return llvm::filter_to_vector(module.getOps<func::FuncOp>(), isAssembled);
+  return llvm::filter_to_vector(
+      module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+        return hasKernels(function) && !function->hasAttr(kCopierAttr);
+      });
 }
 
 StringRef assembledTarget(func::FuncOp function) {
@@ -236,6 +264,11 @@ runtimeFiles(func::FuncOp function, ArrayRef<func::FuncOp> others) {
     entries.push_back(std::move(entry));
   }
   manifest["kernels"] = std::move(entries);
+  FailureOr<json::Array> copiers = addCopiers(function, files);
+  if (failed(copiers))
+    return failure();
+  if (!copiers->empty())
+    manifest["copiers"] = std::move(*copiers);
   json::Array targets;
   for (func::FuncOp other : others) {
     FailureOr<std::vector<ArtifactFile>> own = runtimeFiles(other);

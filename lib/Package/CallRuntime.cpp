@@ -6,6 +6,7 @@
 
 #include "Signature.h"
 #include "raddle/Package/Artifact.h"
+#include "raddle/Package/Attributes.h"
 #include "raddle/Package/Passes.h"
 #include "raddle/Runtime/Artifact.h"
 
@@ -204,7 +205,7 @@ struct CallRuntime : impl::CallRuntimePassBase<CallRuntime> {
     function.setPublic();
     Signature signature = *signatureOf(function);
     // The host will lower the tensors to types that these do not describe.
-    for (StringRef name : {alg::kNameAttr, alg::kShapeAttr}) {
+    for (StringRef name : {alg::kNameAttr, alg::kShapeAttr, kCopiedByAttr}) {
       for (unsigned i = 0; i < function.getNumArguments(); ++i)
         function.removeArgAttr(i, name);
       for (unsigned i = 0; i < function.getNumResults(); ++i)

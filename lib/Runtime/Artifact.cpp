@@ -64,8 +64,12 @@ class Reader {
 public:
   explicit Reader(const Artifact::FileReader &readFile) : readFile(readFile) {}
 
-  Artifact read(bool isFirst = true) {
-    Json manifest = parseManifest(readFile(manifestName));
+  /// An artifact may hold those of later kinds.
+  enum class Kind : uint8_t { Whole, OtherTarget, Copier };
+
+  Artifact read(Kind kind = Kind::Whole,
+                const std::string &name = manifestName) {
+    Json manifest = parseManifest(readFile(name));
     if (hasChecksums(manifest))
       verifyChecksums(manifest, readFile);
     artifact.name = manifest.at("name");
@@ -84,7 +88,10 @@ public:
     for (const Json &entry : list(manifest.at("kernels")))
       addStage(entry);
     artifact.lifetimes = findLifetimes(artifact);
-    if (isFirst && manifest.contains("other_targets"))
+    if (kind != Kind::Copier && manifest.contains("copiers"))
+      for (const Json &entry : list(manifest.at("copiers")))
+        addCopier(entry);
+    if (kind == Kind::Whole && manifest.contains("other_targets"))
       for (const Json &target : list(manifest.at("other_targets")))
         addOther(target);
     return std::move(artifact);
@@ -100,13 +107,30 @@ private:
     Artifact::FileReader readOwn = [&](const std::string &name) {
       return readFile(concat(target, ".", name));
     };
-    Artifact other = Reader(readOwn).read(/*isFirst=*/false);
+    Artifact other = Reader(readOwn).read(Kind::OtherTarget);
     if (other.target != target || other.name != artifact.name ||
         other.numPassed != artifact.numPassed ||
         gpuKindOf(target) != gpuKindOf(artifact.target) ||
         std::ranges::count(artifact.others, target, &Artifact::target) > 0)
       rejectManifest("its part for ", target, " does not belong to it");
     artifact.others.push_back(std::move(other));
+  }
+
+  void addCopier(const Json &json) {
+    std::string name = json.at("manifest");
+    Artifact copier = Reader(readFile).read(Kind::Copier, name);
+    if (copier.target != artifact.target || copier.numArguments != 1 ||
+        copier.operands.size() != 2 || copier.operands[0].shape.size() < 2)
+      rejectManifest(name, " is no copier");
+    for (size_t i :
+         operandNumbers(json.at("arguments"), 0, artifact.numArguments)) {
+      const OperandType &own = artifact.operands[i];
+      if (own.isScalar || own.type != copier.operands[0].type ||
+          own.shape.size() > copier.operands[0].shape.size())
+        rejectManifest(name, " cannot copy '", own.name, "'");
+      artifact.copied.push_back({i, artifact.copiers.size()});
+    }
+    artifact.copiers.push_back(std::move(copier));
   }
 
   void addTensors(const Json &json) {

@@ -165,10 +165,9 @@ RaddleStatus raddleListKernels(RaddleModule *module,
                                RaddleKernelCallback receive, void *context) {
   return guard([&] {
     const Artifact &artifact = required(module, "module")->getArtifact();
-    for (size_t kernel :
+    for (const Kernel *kernel :
          listKernels(artifact, listOf(operands, count, "operands")))
-      required(receive, "receive")(context,
-                                   artifact.kernels[kernel].name.c_str());
+      required(receive, "receive")(context, kernel->name.c_str());
   });
 }
 

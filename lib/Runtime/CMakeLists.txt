@@ -2,6 +2,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 add_library(RaddleRuntime STATIC
   Artifact.cpp
+  Copies.cpp
   CudaApi.cpp
   CudaGpu.cpp
   DryRun.cpp

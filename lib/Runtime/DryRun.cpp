@@ -7,6 +7,7 @@
 #include "raddle/Runtime/DryRun.h"
 
 #include "SimulatedProgram.h"
+#include "raddle/Runtime/Copies.h"
 #include "raddle/Runtime/Driver.h"
 #include "raddle/Runtime/Operands.h"
 #include "raddle/Runtime/Workspace.h"
@@ -44,11 +45,15 @@ public:
 
   void launch(const Stage &, size_t kernel, uint32_t,
               std::span<ParameterValue>) override {
-    if (std::ranges::find(kernels, kernel) == kernels.end())
-      kernels.push_back(kernel);
+    record(artifact.kernels[kernel]);
   }
 
-  std::vector<size_t> kernels;
+  void record(const Kernel &kernel) {
+    if (std::ranges::find(kernels, &kernel) == kernels.end())
+      kernels.push_back(&kernel);
+  }
+
+  std::vector<const Kernel *> kernels;
 
 private:
   const Artifact &artifact;
@@ -57,8 +62,8 @@ private:
 
 } // namespace
 
-std::vector<size_t> listKernels(const Artifact &artifact,
-                                std::span<const RaddleOperand> operands) {
+std::vector<const Kernel *>
+listKernels(const Artifact &artifact, std::span<const RaddleOperand> operands) {
   UnbackedMemory memory;
   std::vector<RaddleOperand> placed(operands.begin(), operands.end());
   describeResults(artifact, placed);
@@ -69,10 +74,15 @@ std::vector<size_t> listKernels(const Artifact &artifact,
       placed[i].data = memory.allocate(makeContiguous(placed[i]));
   }
   Bindings bindings = bindOperands(artifact, placed);
-  size_t bytes = workspaceBytes(artifact, bindings);
-  placeWorkspace(artifact, bindings, memory.allocate(bytes), bytes);
+  size_t bytes = workspaceBytesWithCopies(artifact, bindings);
+  void *workspace = memory.allocate(bytes);
+  placeWorkspace(artifact, bindings, workspace, bytes);
   placeConstants(artifact, bindings, memory.allocate(0));
   RecordingDriver driver(artifact, memory);
+  for (const Copy &copy : placeCopies(artifact, bindings, workspace, bytes))
+    for (const Kernel *kernel :
+         listKernels(artifact.copiers[copy.copier], copy.operands))
+      driver.record(*kernel);
   launch(artifact, std::move(bindings), driver);
   return std::move(driver.kernels);
 }

@@ -6,6 +6,7 @@
 
 #include "GpuProgram.h"
 
+#include "raddle/Runtime/Copies.h"
 #include "raddle/Runtime/Operands.h"
 #include "raddle/Runtime/Workspace.h"
 
@@ -115,7 +116,10 @@ private:
 
 GpuProgram::GpuProgram(const Artifact &artifact, FallbackWatch &watch)
     : artifact(artifact), watch(watch),
-      vendor(gpuKindOf(artifact.target) == RaddleDeviceHip ? amd : nvidia) {}
+      vendor(gpuKindOf(artifact.target) == RaddleDeviceHip ? amd : nvidia) {
+  for (const Artifact &copier : artifact.copiers)
+    copiers.push_back(std::make_unique<GpuProgram>(copier, watch));
+}
 
 GpuProgram::~GpuProgram() = default;
 
@@ -123,6 +127,8 @@ GpuProgram::Image &GpuProgram::imageOn(int ordinal) {
   std::scoped_lock lock(mutex);
   std::unique_ptr<Image> &slot = images[ordinal];
   if (!slot) {
+    for (const auto &copier : copiers)
+      copier->prepare(ordinal);
     Gpu &gpu = vendor.open(ordinal);
     CurrentGpu current(gpu);
     Image image{gpu};
@@ -134,8 +140,19 @@ GpuProgram::Image &GpuProgram::imageOn(int ordinal) {
   return *slot;
 }
 
-void GpuProgram::launch(Bindings bindings, void *stream, int ordinal) {
+void GpuProgram::launch(Bindings bindings, void *workspace,
+                        size_t workspaceBytes, void *stream, int ordinal) {
   Image &image = imageOn(ordinal);
+  std::pmr::vector<Copy> copies =
+      placeCopies(artifact, bindings, workspace, workspaceBytes);
+  if (!copies.empty())
+    findGpu(bindings.operands);
+  for (const Copy &copy : copies) {
+    GpuProgram &copier = *copiers[copy.copier];
+    copier.launch(
+        bindOperands(copier.artifact, copy.operands, bindings.memory()),
+        nullptr, 0, stream, ordinal);
+  }
   placeConstants(artifact, bindings, image.constants);
   GpuDriver driver(artifact, image, stream, bindings.memory());
   runtime::launch(artifact, std::move(bindings), driver, &watch);
@@ -150,7 +167,7 @@ void GpuProgram::runOnCopies(std::span<const RaddleOperand> operands) {
                   " must be contiguous to be copied from the GPU");
 
   Image &image = imageOn(0);
-  GpuDriver driver(artifact, image, nullptr, bindings.memory());
+  CurrentGpu current(image.gpu);
   std::pmr::vector<RaddleOperand> copies = host;
   std::vector<GpuMemory> memory;
   for (size_t i = 0; i < host.size(); ++i) {
@@ -164,11 +181,10 @@ void GpuProgram::runOnCopies(std::span<const RaddleOperand> operands) {
         memory.back().get() + (std::bit_cast<uintptr_t>(host[i].data) - begin);
   }
   bindings.operands = copies;
-  size_t bytes = workspaceBytes(artifact, bindings);
+  size_t bytes = workspaceBytesWithCopies(artifact, bindings);
   GpuMemory workspace = allocate(image.gpu, bytes);
   placeWorkspace(artifact, bindings, workspace.get(), bytes);
-  placeConstants(artifact, bindings, image.constants);
-  runtime::launch(artifact, std::move(bindings), driver, &watch);
+  launch(std::move(bindings), workspace.get(), bytes, nullptr, 0);
   image.gpu.synchronize(nullptr, "finish the kernels");
   for (size_t i = artifact.numArguments; i < host.size(); ++i) {
     if (isEmpty(host[i]))

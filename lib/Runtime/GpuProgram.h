@@ -26,7 +26,9 @@ public:
   std::optional<int> findGpu(std::span<const RaddleOperand> operands) const;
 
   /// The methods that load code need a GPU that can run the artifact's target.
-  void launch(Bindings bindings, void *stream, int ordinal);
+  /// The stages' tensors have been placed in `workspace`.
+  void launch(Bindings bindings, void *workspace, size_t workspaceBytes,
+              void *stream, int ordinal);
 
   /// Runs on copies of host tensors on the first GPU, and waits.
   void runOnCopies(std::span<const RaddleOperand> operands);
@@ -45,6 +47,7 @@ private:
   const Artifact &artifact;
   FallbackWatch &watch;
   const Vendor &vendor;
+  std::vector<std::unique_ptr<GpuProgram>> copiers;
   std::mutex mutex;
   std::map<int, std::unique_ptr<Image>> images;
 };

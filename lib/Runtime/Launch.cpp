@@ -39,7 +39,7 @@ public:
     for (size_t number : stage.alternatives) {
       try {
         if (number == stage.alternatives.back() ||
-            mayTakeOperands(artifact.kernels[number]))
+            mayTakeOperands(artifact.kernels[number], bindings))
           return prepare(number);
       } catch (const Error &error) {
         if (error.status != RaddleInvalidArgument ||
@@ -74,20 +74,6 @@ public:
   }
 
 private:
-  /// Passes over a kernel for the everyday reasons without an exception, which
-  /// would allocate and cost more than the launch.
-  bool mayTakeOperands(const Kernel &kernel) const {
-    auto isRuledOut = [&](const Parameter &parameter) {
-      const auto *map = std::get_if<TensorMapParameter>(&parameter);
-      if (!map || map->isOptional)
-        return false;
-      const RaddleOperand &tensor = bindings.operands[map->operand];
-      return !isEmpty(tensor) && !keepsTmaRules(tensor);
-    };
-    return !findUnmet(kernel.requirements, bindings) &&
-           std::ranges::none_of(kernel.parameters, isRuledOut);
-  }
-
   PreparedKernel prepare(size_t number) const {
     const Kernel &kernel = artifact.kernels[number];
     checkRequirements(artifact, kernel.requirements, bindings);
@@ -166,6 +152,18 @@ private:
 };
 
 } // namespace
+
+bool mayTakeOperands(const Kernel &kernel, const Bindings &bindings) {
+  auto isRuledOut = [&](const Parameter &parameter) {
+    const auto *map = std::get_if<TensorMapParameter>(&parameter);
+    if (!map || map->isOptional)
+      return false;
+    const RaddleOperand &tensor = bindings.operands[map->operand];
+    return !isEmpty(tensor) && !keepsTmaRules(tensor);
+  };
+  return !findUnmet(kernel.requirements, bindings) &&
+         std::ranges::none_of(kernel.parameters, isRuledOut);
+}
 
 void launch(const Artifact &artifact, Bindings bindings, Driver &driver,
             FallbackWatch *watch) {

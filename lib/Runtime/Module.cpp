@@ -8,6 +8,7 @@
 
 #include "GpuProgram.h"
 #include "SimulatedProgram.h"
+#include "raddle/Runtime/Copies.h"
 #include "raddle/Runtime/Error.h"
 #include "raddle/Runtime/Operands.h"
 #include "raddle/Runtime/Workspace.h"
@@ -53,8 +54,8 @@ Module::getWorkspaceBytes(std::span<const RaddleOperand> operands) const {
   for (const auto &program : programs) {
     StackMemory memory;
     const Artifact &own = program->getArtifact();
-    most = std::max(most,
-                    workspaceBytes(own, bindArguments(own, operands, &memory)));
+    most = std::max(most, workspaceBytesWithCopies(
+                              own, bindArguments(own, operands, &memory)));
   }
   return most;
 }
@@ -79,7 +80,7 @@ void Module::launch(std::span<const RaddleOperand> operands, void *workspace,
     // Only this plan may have a workspace, which has to be on the same GPU.
     program.findGpu(bindings.operands);
   }
-  program.launch(std::move(bindings), stream, *gpu);
+  program.launch(std::move(bindings), workspace, workspaceBytes, stream, *gpu);
 }
 
 void Module::simulate(std::span<const RaddleOperand> operands,

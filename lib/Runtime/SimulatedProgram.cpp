@@ -8,6 +8,7 @@
 
 #include "raddle/Runtime/Module.h"
 
+#include "raddle/Runtime/Copies.h"
 #include "raddle/Runtime/Driver.h"
 #include "raddle/Runtime/Error.h"
 #include "raddle/Runtime/Operands.h"
@@ -194,6 +195,13 @@ private:
 
 } // namespace
 
+SimulatedProgram::SimulatedProgram(const Artifact &artifact,
+                                   FallbackWatch &watch)
+    : artifact(artifact), watch(watch) {
+  for (const Artifact &copier : artifact.copiers)
+    copiers.push_back(std::make_unique<SimulatedProgram>(copier, watch));
+}
+
 sim::Module SimulatedProgram::decoded(size_t kernel) {
   std::scoped_lock lock(mutex);
   return modules.try_emplace(kernel, artifact.kernels[kernel].text)
@@ -204,9 +212,16 @@ void SimulatedProgram::launch(Bindings bindings, const Simulation &options) {
   if (options.smCount < 0)
     throw Error(RaddleInvalidArgument, "a simulated GPU cannot have ",
                 options.smCount, " multiprocessors");
-  size_t bytes = workspaceBytes(artifact, bindings);
+  size_t bytes = workspaceBytesWithCopies(artifact, bindings);
   HostMemory workspace = allocatePoisoned(bytes);
   placeWorkspace(artifact, bindings, workspace.get(), bytes);
+  // A copier's operands have no numbers among the artifact's.
+  Simulation ofCopies = options;
+  ofCopies.traffic = nullptr;
+  for (const Copy &copy :
+       placeCopies(artifact, bindings, workspace.get(), bytes))
+    copiers[copy.copier]->launch(
+        bindOperands(artifact.copiers[copy.copier], copy.operands), ofCopies);
   std::vector<std::byte> packed = packConstants(artifact);
   HostMemory constants = allocatePoisoned(packed.size());
   std::ranges::copy(packed, static_cast<std::byte *>(constants.get()));

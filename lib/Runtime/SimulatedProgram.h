@@ -11,6 +11,7 @@
 #include "raddle/Simulator/Simulator.h"
 
 #include <map>
+#include <memory>
 #include <mutex>
 
 namespace raddle::runtime {
@@ -22,8 +23,7 @@ int64_t defaultSmCount(const std::string &target);
 
 class SimulatedProgram {
 public:
-  SimulatedProgram(const Artifact &artifact, FallbackWatch &watch)
-      : artifact(artifact), watch(watch) {}
+  SimulatedProgram(const Artifact &artifact, FallbackWatch &watch);
 
   void launch(Bindings bindings, const Simulation &options);
 
@@ -33,6 +33,7 @@ public:
 private:
   const Artifact &artifact;
   FallbackWatch &watch;
+  std::vector<std::unique_ptr<SimulatedProgram>> copiers;
   std::mutex mutex;
   std::map<size_t, sim::Module> modules;
 };

@@ -39,30 +39,6 @@ struct Layout {
   int64_t bytes = 0;
 };
 
-/// Operand `number` with padded rows, at offset 0.
-RaddleOperand shape(const Artifact &artifact, const Bindings &bindings,
-                    size_t number) {
-  const OperandType &type = artifact.operands[number];
-  RaddleOperand tensor{nullptr, type.type->code,
-                       static_cast<int32_t>(type.shape.size())};
-  for (int axis = 0; axis < tensor.rank; ++axis) {
-    std::optional<int64_t> extent = type.shape[axis].evaluate(bindings);
-    if (!extent)
-      throw Error(RaddleInvalidArgument, describe(artifact, number),
-                  " has a size that the arguments' shapes do not determine");
-    // An index whose size comes out negative has no values.
-    tensor.shape[axis] = std::max<int64_t>(*extent, 0);
-  }
-  RaddleOperand padded = tensor;
-  if (padded.rank > 0) {
-    int64_t &row = padded.shape[padded.rank - 1];
-    row = roundUp(std::max<int64_t>(row, 1), rowAlignment / type.type->bytes);
-  }
-  makeContiguous(padded);
-  std::ranges::copy(padded.strides, tensor.strides);
-  return tensor;
-}
-
 /// The room that such a tensor takes.
 int64_t countBytes(const RaddleOperand &tensor) {
   if (isEmpty(tensor))
@@ -84,7 +60,7 @@ Layout layOutWorkspace(const Artifact &artifact, const Bindings &bindings) {
   // In the order of their offsets.
   std::pmr::vector<Taken> live(bindings.memory());
   for (const Lifetime &life : artifact.lifetimes) {
-    RaddleOperand tensor = shape(artifact, bindings, life.operand);
+    RaddleOperand tensor = padRows(artifact, bindings, life.operand);
     int64_t bytes = countBytes(tensor), offset = 0;
     std::erase_if(live, [&](const Taken &other) {
       return other.lastStage < life.firstStage;
@@ -105,9 +81,9 @@ Layout layOutConstants(const Artifact &artifact, const Bindings &bindings) {
   Layout layout(bindings.memory());
   for (size_t i = artifact.firstConstant(); i < artifact.operands.size(); ++i) {
     RaddleOperand &tensor =
-        layout.tensors.emplace_back(shape(artifact, bindings, i));
+        layout.tensors.emplace_back(padRows(artifact, bindings, i));
     tensor.data = std::bit_cast<void *>(layout.bytes);
-    layout.bytes = add(layout.bytes, countBytes(tensor));
+    layout.bytes = findEnd(tensor, layout.bytes);
   }
   return layout;
 }
@@ -121,9 +97,38 @@ void place(const Layout &layout, void *memory, Bindings &bindings) {
   }
 }
 
-void checkMemory(const Artifact &artifact, const Bindings &bindings,
-                 void *memory, size_t given, int64_t needed) {
-  if (given < static_cast<size_t>(needed))
+} // namespace
+
+RaddleOperand padRows(const Artifact &artifact, const Bindings &bindings,
+                      size_t number) {
+  const OperandType &type = artifact.operands[number];
+  RaddleOperand tensor{nullptr, type.type->code,
+                       static_cast<int32_t>(type.shape.size())};
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    std::optional<int64_t> extent = type.shape[axis].evaluate(bindings);
+    if (!extent)
+      throw Error(RaddleInvalidArgument, describe(artifact, number),
+                  " has a size that the arguments' shapes do not determine");
+    // An index whose size comes out negative has no values.
+    tensor.shape[axis] = std::max<int64_t>(*extent, 0);
+  }
+  RaddleOperand padded = tensor;
+  if (padded.rank > 0) {
+    int64_t &row = padded.shape[padded.rank - 1];
+    row = roundUp(std::max<int64_t>(row, 1), rowAlignment / type.type->bytes);
+  }
+  makeContiguous(padded);
+  std::ranges::copy(padded.strides, tensor.strides);
+  return tensor;
+}
+
+int64_t findEnd(const RaddleOperand &tensor, int64_t offset) {
+  return add(offset, countBytes(tensor));
+}
+
+void checkWorkspace(const Artifact &artifact, const Bindings &bindings,
+                    void *memory, size_t given, size_t needed) {
+  if (given < needed)
     throw Error(RaddleInvalidArgument, "the workspace has ", given,
                 " bytes, but ", artifact.name, " needs ", needed,
                 " at these sizes");
@@ -133,15 +138,13 @@ void checkMemory(const Artifact &artifact, const Bindings &bindings,
   if (reinterpret_cast<uintptr_t>(memory) % RADDLE_WORKSPACE_ALIGNMENT != 0)
     throw Error(RaddleInvalidArgument, "the workspace is not aligned to ",
                 RADDLE_WORKSPACE_ALIGNMENT, " bytes");
-  RaddleOperand used{memory, RaddleU8, 1, {needed}, {1}};
+  RaddleOperand used{memory, RaddleU8, 1, {static_cast<int64_t>(needed)}, {1}};
   for (size_t i = 0; i < artifact.numPassed; ++i)
     if (!artifact.operands[i].isScalar &&
         mayOverlap(used, bindings.operands[i]))
       throw Error(RaddleInvalidArgument, "the workspace overlaps ",
                   describe(artifact, i), " in memory");
 }
-
-} // namespace
 
 std::vector<Lifetime> findLifetimes(const Artifact &artifact) {
   const std::vector<Stage> &stages = artifact.stages;
@@ -175,7 +178,7 @@ void placeWorkspace(const Artifact &artifact, Bindings &bindings, void *memory,
                     size_t bytes) {
   Layout layout = layOutWorkspace(artifact, bindings);
   if (layout.bytes != 0)
-    checkMemory(artifact, bindings, memory, bytes, layout.bytes);
+    checkWorkspace(artifact, bindings, memory, bytes, layout.bytes);
   place(layout, memory, bindings);
 }
 

@@ -27,6 +27,7 @@ raddle_library(RaddleTile
   Build/Tables.cpp
   Build/Tiling.cpp
   Build/UnorderedAdds.cpp
+  Plan/AddCopiers.cpp
   Plan/PlanTiles.cpp
   Plan/Predict.cpp
   Plan/Ranking.cpp

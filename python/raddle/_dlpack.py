@@ -131,6 +131,7 @@ class Framework:
     scratch: Callable[[int, int], Any]
     # Makes the tensors' GPU the current one, which exporting and allocating rely on.
     on_gpu: AbstractContextManager[Any] = field(default_factory=nullcontext)
+    can_allocate: bool = True
 
 
 def _torch(torch: Any, tensor: Any, gpu: int) -> Framework:
@@ -186,6 +187,7 @@ def _unknown(tensor: Any) -> Framework:
         None,
         lambda shape, dtype: refuse("out", shape, dtype),
         lambda size, _: refuse("workspace", (size,), dtypes.u8),
+        can_allocate=False,
     )
 
 

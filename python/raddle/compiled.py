@@ -172,15 +172,19 @@ class Compiled:
         self._returns_tuple = len(self._results) > 1 or bool(manifest.get("tuple"))
         self.operand_names = _operand_names(manifest)
         others = manifest.get("other_targets", [])
-        self._has_workspace = bool(manifest["workspace"]) or any(
-            json.loads(files[f"{target}.{MANIFEST}"])["workspace"] for target in others
-        )
+        plans = [manifest, *(json.loads(files[f"{target}.{MANIFEST}"]) for target in others)]
+        self._needs_workspace = any(plan["workspace"] for plan in plans)
+        self._has_workspace = self._needs_workspace or any("copiers" in plan for plan in plans)
         self.name: str = manifest["name"]
         self.target: str = manifest["target"]
         self.targets: tuple[str, ...] = (self.target, *others)
         self._vendor = _vendor.of(self.target)
         self.report: dict[str, Any] = json.loads(files[REPORT])
         self.kernels = tuple(_kernel(entry, files) for entry in manifest["kernels"])
+        self._copiers = tuple(
+            _kernel(json.loads(files[entry["manifest"]])["kernels"][0], files)
+            for entry in manifest.get("copiers", ())
+        )
         self._fallbacks = FallbackWarnings(self._module, self.report)
         self._launcher: _launcher.Launcher | None = None
 
@@ -253,7 +257,7 @@ class Compiled:
                 for i, tensor in enumerate(results, len(arguments)):
                     export(i, tensor)
             needed = self._module.workspace_bytes(operands) if self._has_workspace else 0
-            if workspace is None and needed:
+            if workspace is None and needed and (framework.can_allocate or self._needs_workspace):
                 workspace = framework.scratch(needed, handle)
                 must_wait = True
             address, size = (
@@ -304,7 +308,8 @@ class Compiled:
     def kernels_for(self, *arguments: Any, out: Any = None) -> tuple[Kernel, ...]:
         """The kernels that a call on these GPU tensors or NumPy arrays would launch, in order.
 
-        They equal `kernels` unless the call takes a fallback, or has a stage with nothing to do.
+        They equal `kernels` unless the call copies a view, takes a fallback, or has a stage with
+        nothing to do.
         """
         operands, alive = self._start_call(arguments)
         values = (*arguments, *self._given_results(out))
@@ -318,7 +323,8 @@ class Compiled:
                 _dlpack.gpu_of(value, slot.label, self._vendor)
                 value = _dlpack.with_its_sign(value)
                 alive.append(_dlpack.export(value, slot.label, _dlpack.NO_SYNCHRONIZATION, operand))
-        by_name = {kernel.name: kernel for best in self.kernels for kernel in best.alternatives}
+        firsts = self._copiers + self.kernels
+        by_name = {kernel.name: kernel for best in firsts for kernel in best.alternatives}
         return tuple(by_name[name] for name in self._module.list_kernels(operands))
 
     def gpu_problem(self) -> str | None:

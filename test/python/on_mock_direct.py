@@ -138,19 +138,47 @@ def test_the_launcher_brings_a_workspace(as_new_torch):
     assert (compiled(x).array, x.exported_for) == (X.sum(), [])
 
 
-def test_the_launcher_warns_once_of_a_slow_fallback(as_new_torch):
+def compile_product():
     @rd.operator
     def product(a, b):
         m, n, k = rd.indices("m n k")
         return rd.sum(k, a[m, k] * b[k, n]).axes(m, n)
 
-    compiled = product.compile(rd.f16["M", "K"], rd.f16["K", "N"], target=TARGET)
-    ones = np.ones((16, 16), np.float16)
-    b, strided = Tensor(ones), Tensor(ones.T)
+    return product.compile(rd.f16["M", "K"], rd.f16["K", "N"], target=TARGET)
+
+
+SQUARE = np.arange(256, dtype=np.float16).reshape(16, 16)
+IDENTITY = np.eye(16, dtype=np.float16)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_view_is_copied_into_the_frameworks_memory(as_new_torch):
+    compiled, view = compile_product(), Tensor(SQUARE.T)
+    for stream in None, 64:
+        launches = state.launches
+        result = compiled(view, Tensor(IDENTITY), stream=stream)
+        np.testing.assert_array_equal(result.array, SQUARE.T)
+        assert state.launches == launches + 2
+    np.testing.assert_array_equal(compiled.run(SQUARE.T, IDENTITY), SQUARE.T)
+
+
+@pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
+@pytest.mark.parametrize(("room", "launches"), [(None, 1), (511, 1), (512, 2)])
+def test_a_view_needs_no_room_for_its_copy(room, launches):
+    compiled, out = compile_product(), Tensor(np.zeros((16, 16), np.float32))
+    workspace, before = room and Tensor(np.zeros(room, np.uint8)), state.launches
+    compiled(Tensor(SQUARE.T), Tensor(IDENTITY), out=out, workspace=workspace)
+    np.testing.assert_array_equal(out.array, SQUARE.T)
+    assert state.launches == before + launches
+
+
+def test_the_launcher_warns_once_of_a_slow_fallback(as_new_torch):
+    compiled, ones = compile_product(), np.ones((16, 16), np.float16)
+    b, broadcast = Tensor(ones), Tensor(np.broadcast_to(ones[:, :1], ones.shape))
     with pytest.warns(rd.PerformanceWarning, match="takes the kernel") as caught:
-        for a in b, strided, strided:
+        for a in b, broadcast, broadcast:
             np.testing.assert_array_equal(compiled(a, b).array, 16)
-    assert ([warning.filename for warning in caught], strided.exported_for) == ([__file__], [])
+    assert ([warning.filename for warning in caught], broadcast.exported_for) == ([__file__], [])
 
 
 def test_the_target_and_the_kernels_of_a_call_are_known_without_a_launch():

@@ -21,6 +21,10 @@ inline constexpr llvm::StringLiteral kConstantsAttr = "raddle.constants";
 inline constexpr llvm::StringLiteral kTupleAttr = "raddle.tuple";
 /// On an operator: its stages and its workspace.
 inline constexpr llvm::StringLiteral kPlanAttr = "raddle.plan";
+/// On an argument of an operator: the function that can align a view of it.
+inline constexpr llvm::StringLiteral kCopiedByAttr = "raddle.copied_by";
+/// On such a function, which is no operator of its own.
+inline constexpr llvm::StringLiteral kCopierAttr = "raddle.copier";
 /// On a stage: its alternative kernels, the best first.
 inline constexpr llvm::StringLiteral kKernelsAttr = "raddle.kernels";
 /// On a kernel: its grid, its parameters and what it requires.

@@ -95,6 +95,11 @@ struct Lifetime {
   size_t operand, firstStage, lastStage;
 };
 
+/// An argument that a launch may replace by an aligned copy.
+struct CopiedArgument {
+  size_t argument, copier;
+};
+
 /// Every operand number and axis in it is in range. Kernels number operands as
 /// `operands` does.
 struct Artifact {
@@ -123,6 +128,9 @@ struct Artifact {
   std::vector<Stage> stages;
   /// One for each tensor of the workspace, by first stage.
   std::vector<Lifetime> lifetimes;
+  /// Operators that return their one argument, whatever its strides.
+  std::vector<Artifact> copiers;
+  std::vector<CopiedArgument> copied;
   /// The same operator for more targets of the same vendor.
   std::vector<Artifact> others;
 };

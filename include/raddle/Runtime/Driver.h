@@ -39,6 +39,10 @@ public:
                       std::span<ParameterValue> parameters) = 0;
 };
 
+/// Passes over a kernel for the everyday reasons without an exception, which
+/// would allocate and cost more than the launch.
+bool mayTakeOperands(const Kernel &kernel, const Bindings &bindings);
+
 /// Runs one kernel of each stage in order, or none at all if some stage has no
 /// kernel that takes the operands. The workspace and the constants must have
 /// been placed.

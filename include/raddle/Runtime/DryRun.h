@@ -11,10 +11,10 @@
 
 namespace raddle::runtime {
 
-/// The numbers of the kernels that a call would launch, each once and in order.
+/// The kernels that a call would launch, each once and in order.
 /// A result with null data stands for a new, contiguous one.
-std::vector<size_t> listKernels(const Artifact &artifact,
-                                std::span<const RaddleOperand> operands);
+std::vector<const Kernel *>
+listKernels(const Artifact &artifact, std::span<const RaddleOperand> operands);
 
 } // namespace raddle::runtime
 

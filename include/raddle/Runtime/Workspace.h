@@ -11,6 +11,17 @@
 
 namespace raddle::runtime {
 
+/// Operand `number` as a workspace holds it, with null data.
+RaddleOperand padRows(const Artifact &artifact, const Bindings &bindings,
+                      size_t number);
+
+/// Where the next tensor can start, after such a one at `offset`.
+int64_t findEnd(const RaddleOperand &tensor, int64_t offset);
+
+/// Throws unless the call may use the first `needed` bytes of `memory`.
+void checkWorkspace(const Artifact &artifact, const Bindings &bindings,
+                    void *memory, size_t given, size_t needed);
+
 /// Tensors whose lifetimes do not overlap may share memory.
 std::vector<Lifetime> findLifetimes(const Artifact &artifact);
 

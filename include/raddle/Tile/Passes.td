@@ -33,6 +33,17 @@ def PlanTilesPass : Pass<"raddle-plan-tiles", "::mlir::ModuleOp"> {
                            "::mlir::scf::SCFDialect"];
 }
 
+def AddCopiersPass : Pass<"raddle-add-copiers", "::mlir::ModuleOp"> {
+  let summary = "Plan kernels that make aligned copies of views at launch";
+  let description = [{
+    Finds the arguments whose copy is predicted to take much less time than a
+    stage's fallback would lose. Each gets `raddle.copied_by`, which names a
+    function that returns any tensor of its element type. That function has one
+    planned kernel, which takes any view.
+  }];
+  let options = MachineOptions;
+}
+
 def BuildTilesPass : Pass<"raddle-build-tiles", "::mlir::ModuleOp"> {
   let summary = "Give each planned kernel its body";
   let description = [{

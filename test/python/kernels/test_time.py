@@ -227,15 +227,15 @@ def test_a_call_that_takes_a_slow_fallback_warns_once():
         return gemm.compile(f16["M", "K"], f16["K", "N"], target="sm_90a", typical=typical)
 
     large, small = compile_for(4096), compile_for(16)
-    whole = np.ones((16, 32), np.float16)
-    b, strided = np.ones((16, 16), np.float16), whole[:, ::2]
+    b = np.ones((16, 16), np.float16)
+    broadcast = np.broadcast_to(b[:, :1], b.shape)
     with warnings.catch_warnings(action="error"):
         large.simulate(b, b)
-        assert large.kernels_for(strided, b) != large.kernels_for(b, b)
-        small.simulate(strided, b)
+        assert large.kernels_for(broadcast, b) != large.kernels_for(b, b)
+        small.simulate(broadcast, b)
     with pytest.warns(rd.PerformanceWarning, match=r"because .*\ba\b.*contiguous") as caught:
         for _ in range(2):
-            np.testing.assert_array_equal(large.simulate(strided, b), 16)
+            np.testing.assert_array_equal(large.simulate(broadcast, b), 16)
     assert [warning.filename for warning in caught] == [__file__]
 
 
