@@ -396,12 +396,32 @@ LogicalResult DepositOp::verify() {
   return success();
 }
 
+bool LookUpOp::takesDiagonals() { return getShape(getType())[0] > 1; }
+
+int64_t LookUpOp::countEntries() {
+  const RegisterLayout &layout = getLayout(getType());
+  llvm::SmallDenseSet<int64_t, 64> diagonals;
+  for (int64_t reg : llvm::seq(layout.getNumRegisters())) {
+    auto [row, column] = locate(layout.registers, reg);
+    diagonals.insert(row - column);
+  }
+  return diagonals.size();
+}
+
 LogicalResult LookUpOp::verify() {
   SharedType table = getTable().getType();
+  auto [rows, columns] = getShape(getType());
   if (!table.getElementType().isF32() || !getType().getElementType().isF32() ||
-      getShape(getType()) != table.getShape(false) ||
-      getLayout(getType()).getRun(1) % 2 != 0)
+      table.getRows() != 1)
+    return emitOpError("must give the f32 of a table");
+  if (takesDiagonals()) {
+    if (getFirstRow() < 0 ||
+        getFirstRow() + rows + columns - 1 > table.getColumns())
+      return emitOpError("needs an entry for each diagonal");
+  } else if (columns != table.getColumns() || getFirstRow() != 0 ||
+             getLayout(getType()).getRun(1) % 2 != 0) {
     return emitOpError("must give a table's one row, in pairs of columns");
+  }
   return success();
 }
 
@@ -413,11 +433,13 @@ LogicalResult ReadOp::verify() {
   const Architecture &target = getArchitecture(*this);
   if (getTransposed() && !target.readsTransposed)
     return emitOpError("cannot transpose on ") << target.name;
+  if (source.getElementBytes() != 2 &&
+      (source.getElementBytes() != 1 || getTransposed() || !target.copy.isBulk))
+    return emitOpError("needs 16-bit elements, or upright bytes from TMA");
   if (!holdsSubtile(shape, getFirstRow(), getType()) ||
       !hasAccumulatorLayout(getType(), target) ||
       getShape(getType())[1] != shape[1] ||
-      getType().getElementType() != source.getElementType() ||
-      source.getElementBytes() != 2)
+      getType().getElementType() != source.getElementType())
     return emitOpError("must give a sub-tile's whole rows, in the layout "
                        "of an accumulator");
   return success();

@@ -505,15 +505,25 @@ def Tile_DepositOp : Tile_Op<"deposit", [Pure, SameVariadicOperandSize]> {
 
 def Tile_LookUpOp : Tile_Op<"look_up", [Pure]> {
   let summary = "Gives each thread the entries of a table for its columns";
-  let arguments = (ins Tile_SharedType:$table);
+  let description = [{
+    If the result has several rows, the table has an entry for each diagonal, from
+    the top right corner on. The result's rows are those from `first_row` on.
+  }];
+  let arguments = (ins Tile_SharedType:$table,
+                       DefaultValuedAttr<Tile_Int, "0">:$first_row);
   let results = (outs Tile_Registers:$result);
   let assemblyFormat = "$table attr-dict `:` qualified(type($table)) `->` type($result)";
+  let extraClassDeclaration = [{
+    bool takesDiagonals();
+    /// The entries that differ among a thread's elements.
+    int64_t countEntries();
+  }];
   let hasVerifier = 1;
 }
 
 def Tile_ReadOp : Tile_Op<"read", [Pure]> {
   let summary = "Moves the rows from `first_row` on into registers";
-  let description = [{ A `transposed` source holds those rows as its columns. }];
+  let description = [{ A `transposed` source holds those rows as its columns, and has 16 bits. }];
   let arguments = (ins Tile_SharedType:$source,
                        DefaultValuedAttr<Tile_Int, "0">:$first_row,
                        UnitAttr:$transposed);

@@ -39,7 +39,8 @@ SmallVector<Operation *> getInteriorOps(Block &block) {
   SmallVector<Operation *> ops;
   DenseSet<Value> needed;
   for (Operation &op : llvm::reverse(block)) {
-    if (op.getNumResults() > 0 && !isLoop(&op) &&
+    // A ring is filled on every trip.
+    if (op.getNumResults() > 0 && !isLoop(&op) && !isa<LoadOp>(op) &&
         llvm::none_of(op.getResults(),
                       [&](Value v) { return needed.contains(v); }))
       continue;

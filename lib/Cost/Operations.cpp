@@ -332,11 +332,12 @@ private:
     cost.stall += static_cast<double>(machine.latencies.shared);
   }
 
-  /// All lanes of a warp take their pairs from one line.
+  /// All lanes of a warp take their entries from one line.
   void countOne(LookUpOp op) {
-    double pairs = countElements(op.getType()) / 2;
-    use(Unit::Shared, pairs * 4 * threads);
-    run(Unit::Issue, pairs);
+    double reads =
+        static_cast<double>(op.countEntries()) / (op.takesDiagonals() ? 1 : 2);
+    use(Unit::Shared, reads * 4 * threads);
+    run(Unit::Issue, reads);
   }
 
   /// Each wave reads the fragments for its own part of the result. Returns the
@@ -437,9 +438,12 @@ private:
   void countOne(ReadOp read) {
     if (read.getSource().getType().getTensor())
       return transfer(read.getType());
-    auto registers = static_cast<double>(countRegisters(read.getType()));
-    use(Unit::Shared, registers * 4 * threads);
-    run(Unit::Issue, registers / 2);
+    // Bytes come a pair at a time, and are then taken apart.
+    double pairs = countElements(read.getType()) / 2;
+    bool isBytes = getBits(read.getType()) == 8;
+    use(Unit::Shared, pairs * 4 * threads);
+    run(Unit::Issue, isBytes ? pairs : pairs / 2);
+    run(Unit::Alu, isBytes ? pairs : 0);
     cost.stall += static_cast<double>(machine.latencies.shared);
   }
 

@@ -136,7 +136,7 @@ void LoopProblem::addOperations(StepOp step) {
   // ptxas reads the next table while the last is in use.
   auto lookUps = llvm::to_vector(step.getOps<LookUpOp>());
   for (LookUpOp entries : ArrayRef(lookUps).take_front(2))
-    op.scratchRegisters += countRegisters(entries.getType());
+    op.scratchRegisters += entries.countEntries();
   op.issue = std::max<Cycles>(roundUp(cost.getDuration()) + 2 * perSource, 1);
   // Roles interleave on a unit that they use lightly, and queue for one that
   // bounds the step.

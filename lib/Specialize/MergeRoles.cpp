@@ -81,6 +81,8 @@ int64_t locateFirstRow(Operation *op) {
     return locate(issue.getFirstRow(), issue.getLhsTransposed());
   if (auto read = dyn_cast<ReadOp>(op))
     return locate(read.getFirstRow(), read.getTransposed());
+  if (auto lookUp = dyn_cast<LookUpOp>(op))
+    return lookUp.getFirstRow() * lookUp.getTable().getType().getElementBytes();
   return 0;
 }
 
@@ -188,8 +190,10 @@ private:
                  const Each<int64_t> &starts) {
     if (llvm::all_equal(starts))
       return true;
-    if (llvm::any_of(starts,
-                     [](int64_t x) { return x % SharedLayout::alignment; }))
+    // A table has no swizzle to keep to.
+    int64_t alignment = isa<LookUpOp>(merged) ? SharedLayout::chunkBytes
+                                              : SharedLayout::alignment;
+    if (llvm::any_of(starts, [&](int64_t x) { return x % alignment; }))
       return false;
     merged->setOperand(0, ShiftOp::create(b, merged->getOperand(0),
                                           selectDifference(b, starts)));

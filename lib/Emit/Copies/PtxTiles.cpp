@@ -143,7 +143,32 @@ Values PtxTiles::readFragment(Value tile, SharedType type, bool isLeft,
       address, {i32, i32, i32, i32});
 }
 
+/// ldmatrix would give a lane four neighbours, where an accumulator has two.
+void PtxTiles::readBytes(ReadOp op) {
+  const RegisterLayout &layout = getLayout(op.getType());
+  SharedType type = op.getSource().getType();
+  SharedLayout shared = type.getLayout();
+  Values elements;
+  for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += 2) {
+    auto [row, column] = locate(layout.registers, reg);
+    // Only the chunk within a slab takes part in the swizzle.
+    int64_t chunk = column % shared.swizzle / vectorBytes * vectorBytes;
+    Value address = getSwizzledAddress(
+        getScalar(op.getSource()), type, threads.getThreadOffset(layout, 0),
+        b.add(threads.getThreadOffset(layout, 1), chunk));
+    int64_t offset =
+        shared.getLinearOffset(row + op.getFirstRow(), column - chunk);
+    Values pair = b.ptx(llvm::formatv("ld.shared.u16 $0, [$1+{0}];", offset),
+                        address, b.getI32Type());
+    llvm::append_range(
+        elements, ArrayRef(b.fromWords(pair, b.getI8Type())).take_front(2));
+  }
+  registers.setElements(op, elements);
+}
+
 void PtxTiles::emit(ReadOp op) {
+  if (op.getSource().getType().getElementBytes() == 1)
+    return readBytes(op);
   const RegisterLayout &layout = getLayout(op.getType());
   constexpr int64_t side = WarpTile::blockSide, perFragment = 8;
   Value top = b.both(threads.getThreadOffset(layout, 0), -side),

@@ -45,6 +45,7 @@ public:
 private:
   Values readWordsAcross(mlir::Value tile, tile::SharedType type, bool isLeft,
                          Place first, Place depth);
+  void readBytes(tile::ReadOp op);
   void emit(tile::ReadOp op);
 };
 

@@ -38,7 +38,32 @@ void Tables::tabulate(ArrayRef<TabulateOp> tables, ValueRange tiles) {
     threads.storeShared(address, word, valid);
 }
 
+/// Rows 8 apart share most of their entries, and each is read once.
+void Tables::lookUpDiagonals(LookUpOp op) {
+  const RegisterLayout &layout = getLayout(op.getType());
+  Value own = b.apply<arith::SubIOp>(threads.getThreadOffset(layout, 0),
+                                     threads.getThreadOffset(layout, 1));
+  Value address = b.add(shared.getAddress(getScalar(op.getTable())),
+                        b.mul(own, entryBytes));
+  int64_t corner = op.getFirstRow() + getShape(op.getType())[1] - 1;
+  DenseMap<int64_t, Value> entries;
+  Values elements;
+  for (int64_t reg : llvm::seq(layout.getNumRegisters())) {
+    auto [row, column] = locate(layout.registers, reg);
+    Value &entry = entries[row - column];
+    if (!entry)
+      entry = b.ptx(llvm::formatv("ld.shared.f32 $0, [$1+{0}];",
+                                  (corner + row - column) * entryBytes),
+                    address, b.getF32Type())
+                  .front();
+    elements.push_back(entry);
+  }
+  registers.setElements(op, elements);
+}
+
 void Tables::emit(LookUpOp op) {
+  if (op.takesDiagonals())
+    return lookUpDiagonals(op);
   const RegisterLayout &layout = getLayout(op.getType());
   Value address = b.add(shared.getAddress(getScalar(op.getTable())),
                         b.mul(threads.getThreadOffset(layout, 1), entryBytes));

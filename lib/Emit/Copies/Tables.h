@@ -22,6 +22,7 @@ public:
 private:
   void tabulate(llvm::ArrayRef<tile::TabulateOp> tables,
                 mlir::ValueRange tiles);
+  void lookUpDiagonals(tile::LookUpOp op);
   void emit(tile::LookUpOp op);
 
   PtxTiles &shared;

@@ -21,7 +21,7 @@ using Step = BoxTest::Step;
 using enum Step::Kind;
 
 /// A table with finer rows than this is not worth a test for each.
-constexpr int64_t leastRowGrain = 32, mostGrain = 256;
+constexpr int64_t leastRowGrain = 32, mostGrain = 1024;
 /// Bounds the test of a long hash.
 constexpr size_t mostSteps = 400;
 
@@ -45,7 +45,15 @@ int64_t applyStep(Step::Kind kind, int64_t a, int64_t b) {
   }
 }
 
+/// Whether a test takes the bounds of `op`, and not its value.
+static bool takesBounds(alg::BoundedOp op, BoxTest::Depth depth) {
+  return depth != BoxTest::AllData &&
+         (depth != BoxTest::Summaries ||
+          !op.getValue().getDefiningOp<alg::BoundedOp>());
+}
+
 namespace {
+
 /// Numbers of steps. The bounds hold where `isSound` does, which it does not if
 /// something may have wrapped.
 struct Interval {
@@ -316,7 +324,10 @@ private:
         })
         .Case([&](arith::ExtUIOp) { return x(); })
         .Case([&](alg::BoundedOp own) -> Interval {
-          if (test.depth == BoxTest::AllData)
+          if (test.depth == BoxTest::AllData &&
+              !isSteady(own, row, test.rowGrain))
+            return leaf(own, Least, Greatest);
+          if (!takesBounds(own, test.depth))
             return x();
           Interval low = y(), high = get(own.getGreatest());
           return {low.least, high.greatest, both(low.isSound, high.isSound),
@@ -368,9 +379,9 @@ BoxTest::BoxTest(Formula &formula, ArrayRef<Value> conditions, Value row,
       continue;
     if (!isa<alg::ReadOp>(op)) {
       OperandRange operands = op->getOperands();
-      if (isa<alg::BoundedOp>(op))
-        operands =
-            depth == AllData ? operands.take_front() : operands.drop_front();
+      if (auto bounded = dyn_cast<alg::BoundedOp>(op))
+        operands = takesBounds(bounded, depth) ? operands.drop_front()
+                                               : operands.take_front();
       inputs.insert_range(operands);
       continue;
     }

@@ -31,7 +31,7 @@ public:
       LastColumn,
       /// `value`, which is the same throughout the box.
       AtCorner,
-      /// Of `value` over the rows. No column enters it.
+      /// Of `value` over the rows. No column enters it, but with `AllData`.
       Least,
       Greatest,
       Add,
@@ -52,7 +52,7 @@ public:
 
   /// How far it looks at data that differs along the columns. Boxes must then
   /// keep to the grains.
-  enum Depth : uint8_t { NoData, Summaries, AllData };
+  enum Depth : uint8_t { NoData, RoughSummaries, Summaries, AllData };
 
   /// Tests the conjunction of `conditions`.
   BoxTest(Formula &formula, llvm::ArrayRef<mlir::Value> conditions,

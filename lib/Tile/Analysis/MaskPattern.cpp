@@ -62,7 +62,26 @@ private:
     return entry->second;
   }
 
+  /// Data for each row and column is only sampled, at two corners of the box.
+  Number pickCorner(const Step &step, int64_t first, int64_t last) {
+    Number extreme;
+    for (Point corner : {Point{firstRow, last}, Point{lastRow, first}}) {
+      fuse::Sample moved = sample;
+      moved.set(row, corner[0]);
+      moved.set(column, corner[1]);
+      Number own = moved.evaluate(step.value);
+      if (!own)
+        return own;
+      extreme = applyStep(step.kind == Step::Least ? Step::Min : Step::Max,
+                          extreme.value_or(*own), *own);
+    }
+    return extreme;
+  }
+
   Number evaluate(const Step &step, int64_t first, int64_t last) {
+    if (step.kind != Step::AtCorner && step.value &&
+        step.value.getDefiningOp<alg::BoundedOp>())
+      return pickCorner(step, first, last);
     switch (step.kind) {
     case Step::Constant:
       return step.a;

@@ -47,12 +47,22 @@ static Value getTrue(TileBuilder &b) {
   return arith::ConstantIntOp::create(b, 1, 1);
 }
 
-/// The type in which an element of `type` is loaded and stored.
-static Type getStorageType(Type type) {
+Type getStorageType(Type type) {
   if (auto integer = dyn_cast<IntegerType>(type))
     return IntegerType::get(type.getContext(),
                             std::max(integer.getWidth(), 8U));
   return type;
+}
+
+Value fromStorage(Value stored, Type element, TileBuilder &b) {
+  if (element.isInteger(1))
+    return b.apply<arith::CmpIOp>(stored, b.zero(b.getI8Type()),
+                                  arith::CmpIPredicate::ne);
+  if (isa<FloatType>(element) || element.isInteger(64))
+    return stored;
+  return element.isUnsignedInteger()
+             ? b.convert<arith::ExtUIOp>(stored, b.getI64Type())
+             : b.widen(stored);
 }
 
 static int64_t getElementBytes(alg::ReadOp read) {
@@ -265,14 +275,7 @@ Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
   auto stored =
       GatherOp::create(b, type, tensor, offset, valid, contiguous, vector);
   noteRow(read, stored, home);
-  if (element.isInteger(1))
-    return b.apply<arith::CmpIOp>(stored, b.zero(b.getI8Type()),
-                                  arith::CmpIPredicate::ne);
-  if (isa<FloatType>(element) || element.isInteger(64))
-    return stored;
-  return element.isUnsignedInteger()
-             ? b.convert<arith::ExtUIOp>(stored, b.getI64Type())
-             : b.widen(stored);
+  return fromStorage(stored, element, b);
 }
 
 /// `value` where `index` is at the start of its tile.

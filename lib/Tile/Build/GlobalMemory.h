@@ -11,6 +11,11 @@
 
 namespace raddle::tile {
 
+/// The type in which an element of `type` is loaded and stored.
+mlir::Type getStorageType(mlir::Type type);
+/// What a read gives for such an element.
+mlir::Value fromStorage(mlir::Value stored, mlir::Type element, TileBuilder &b);
+
 class GlobalMemory : Part {
 public:
   using Part::Part;

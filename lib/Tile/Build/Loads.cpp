@@ -286,18 +286,24 @@ Value Loads::readThroughShared(alg::ReadOp read, Scope &scope) {
   TileBuilder &b = *scope.builder;
   Value row = findIndexAlong(0, read, scope);
   Value column = findIndexAlong(1, read, scope);
-  if (!b.arrangement.isAccumulator() || !row || !column ||
-      getBits(read.getType()) != 16 ||
-      !(scope.inPipeline || formula.feedsFirstProduct(read)))
+  Type element = read.getTensor().getType().getElementType();
+  Boxes boxes = {read, getStorageType(element), row, column};
+  bool isBytes = getBits(boxes.element) == 8;
+  bool isWanted =
+      isBytes ? target.copy.isBulk && scope.inPipeline
+              : getBits(boxes.element) == 16 &&
+                    (scope.inPipeline || formula.feedsFirstProduct(read));
+  if (!b.arrangement.isAccumulator() || !row || !column || !isWanted ||
+      !tiling.aligned || !findObstacle(boxes, scope).empty())
     return nullptr;
-  std::optional<Boxes> boxes = findBoxes(read, row, column, scope);
-  if (!boxes)
+  bool isUpright = orient(boxes, column, target.readsTransposed);
+  if (isBytes && !isUpright)
     return nullptr;
-  bool isUpright = orient(*boxes, column, target.readsTransposed);
-  Value tile = load(*boxes, scope, false);
-  return ReadOp::create(b, b.typeOf(getShapeIn(read, scope), read.getType()),
-                        tile, scope.subtile * b.arrangement.grid.rows,
-                        !isUpright);
+  Value stored =
+      ReadOp::create(b, b.typeOf(getShapeIn(read, scope), boxes.element),
+                     load(boxes, scope, false),
+                     scope.subtile * b.arrangement.grid.rows, !isUpright);
+  return fromStorage(stored, element, b);
 }
 
 /// Transposes a tile that the loop loads, for all sub-tiles at once.

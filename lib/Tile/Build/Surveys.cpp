@@ -230,8 +230,18 @@ static Range getPassing(SiftOp op, size_t test, Range range, Value step,
           b.min(locate(op.getEnd()[test]), range.end)};
 }
 
+/// The length of the runs by which the mask's data has rough summaries, or 0.
+int64_t Surveys::findLongRun(Operation *reduction) {
+  int64_t run = makeTest(reduction, BoxTest::RoughSummaries).columnGrain;
+  return run > makeTest(reduction, BoxTest::Summaries).columnGrain ? run : 0;
+}
+
 /// How many blocks of `step` are typically left after `narrowRoughly`.
 double Surveys::countTested(Operation *reduction, int64_t step) {
+  if (int64_t run = findLongRun(reduction))
+    return std::min(countTrips(reduction, run).span * static_cast<double>(run),
+                    formula.getTypicalSize(getBoundIndex(reduction))) /
+           static_cast<double>(step);
   auto sweep = cast<alg::SweepOp>(reduction);
   auto rough = llvm::filter_to_vector(
       getConditions(sweep.getMask()), [&](Value condition) {
@@ -248,15 +258,33 @@ double Surveys::countTested(Operation *reduction, int64_t step) {
          static_cast<double>(step);
 }
 
-/// Cuts a long range by one batch of tests. It then starts at a multiple of
-/// `step`.
+/// Cuts a long range by a few tests. It then starts at a multiple of `step`.
 Range Surveys::narrowRoughly(Operation *reduction, Range range, int64_t step,
                              Scope &scope) {
   TileBuilder &b = *scope.builder;
   Value index = getBoundIndex(reduction);
-  range.begin = b.mul(
-      b.widen(b.apply<arith::DivUIOp>(b.narrow(range.begin), b.i32(step))),
-      b.i64(step));
+  auto align = [&](Range whole, int64_t multiple) -> Range {
+    Value blocks =
+        b.apply<arith::DivUIOp>(b.narrow(whole.begin), b.i32(multiple));
+    return {b.mul(b.widen(blocks), b.i64(multiple)), whole.end};
+  };
+  auto cut = [&](const BoxTest &test, Range whole, Value length,
+                 double typicalCount) {
+    SiftOp found =
+        sift(whole, length, /*tests=*/1, typicalCount, scope,
+             [&](Scope &lane, Value first) {
+               return Values{
+                   runOnBlock(test, index, first, length, scope, lane).some};
+             });
+    return getPassing(found, 0, whole, length, b);
+  };
+  if (int64_t run = findLongRun(reduction)) {
+    Range live = cut(makeTest(reduction, BoxTest::RoughSummaries),
+                     align(range, run), b.i64(run),
+                     formula.getTypicalSize(index) / static_cast<double>(run));
+    return align({b.max(live.begin, range.begin), live.end}, step);
+  }
+  range = align(range, step);
   BoxTest test = makeTest(reduction, BoxTest::NoData);
   if (test.steps[test.keepsSome].kind == Step::Constant ||
       formula.getTypicalSize(index) <=
@@ -265,12 +293,7 @@ Range Surveys::narrowRoughly(Operation *reduction, Range range, int64_t step,
   Value length = b.narrow(b.max(b.sub(range.end, range.begin), b.i64(1)));
   Value wide =
       b.mul(b.widen(b.ceilDiv(length, SiftOp::batch * step)), b.i64(step));
-  SiftOp found = sift(
-      range, wide, /*tests=*/1, /*typicalCount=*/1, scope,
-      [&](Scope &lane, Value first) {
-        return Values{runOnBlock(test, index, first, wide, scope, lane).some};
-      });
-  return getPassing(found, 0, range, wide, b);
+  return cut(test, range, wide, /*typicalCount=*/1);
 }
 
 void Surveys::narrow(Operation *reduction, Range &some, Range &all,

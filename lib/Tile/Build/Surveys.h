@@ -69,6 +69,7 @@ private:
               llvm::function_ref<Values(Scope &, mlir::Value first)> visit);
   Range narrowRoughly(mlir::Operation *reduction, Range range, int64_t step,
                       Scope &scope);
+  int64_t findLongRun(mlir::Operation *reduction);
   double countTested(mlir::Operation *reduction, int64_t step);
 
   llvm::DenseMap<mlir::Operation *, Values> decided;

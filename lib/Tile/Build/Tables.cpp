@@ -7,38 +7,67 @@
 // In an accumulator a thread has a quarter of the columns, so values that
 // differ from column to column take it many registers and loads on every trip.
 // A warp of the loading role can compute each once, and leave it in shared
-// memory.
+// memory. The same goes for a function of the distance from row to column, such
+// as a relative bias, which a tile has only once for each diagonal.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Tables.h"
 
+#include "Formula/Affine.h"
+#include "Formula/Formula.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
 using namespace mlir;
 
 namespace raddle::tile {
 
-/// Whether `value` is an f32, or a read of something that 32 bits hold.
-static bool fitsWord(Value value) {
-  auto read = value.getDefiningOp<alg::ReadOp>();
-  Type stored = read ? getElementTypeOrSelf(read.getTensor()) : Type();
-  return value.getType().isF32() ||
-         (read && stored.isInteger() && stored.getIntOrFloatBitWidth() <= 32);
+/// Whether `op` costs an element more than a table's entry does.
+static bool isDear(Operation *op) {
+  return isa<alg::ReadOp, arith::DivFOp>(op) ||
+         (isa<math::MathDialect>(op->getDialect()) &&
+          !isa<math::AbsFOp, math::AbsIOp, math::FmaOp>(op));
 }
 
-static Value toWord(Value value, TileBuilder &b) {
+/// Integers are computed where they are used, often in fewer bits. A value that
+/// has a `row` may be a 16-bit factor.
+static bool suitsTable(Value value, Value row) {
+  Type type = value.getType();
+  return type.isF32() || type.isInteger(1) ||
+         (type.isInteger() && value.getDefiningOp<alg::ReadOp>()) ||
+         (row && isa<Float16Type, BFloat16Type>(type));
+}
+
+/// Each word of a value has a table of its own.
+static int64_t countWords(Value value) {
+  auto read = value.getDefiningOp<alg::ReadOp>();
+  return read && getElementTypeOrSelf(read.getTensor()).isInteger(64) ? 2 : 1;
+}
+
+static Value toWord(Value value, int64_t word, TileBuilder &b) {
   if (value.getType().isF32())
     return value;
+  if (isa<FloatType>(value.getType()))
+    return b.convert<arith::ExtFOp>(value, b.getF32Type());
+  if (word > 0)
+    value = b.apply<arith::ShRSIOp>(value, b.i64(32));
   value = value.getType().isInteger(1)
               ? b.convert<arith::ExtUIOp>(value, b.getI32Type())
               : b.narrow(value);
   return b.convert<arith::BitcastOp>(value, b.getF32Type());
 }
 
-static Value fromWord(Value word, Type type, TileBuilder &b) {
+static Value fromWords(ArrayRef<Value> words, Type type, TileBuilder &b) {
   if (type.isF32())
-    return word;
-  word = b.convert<arith::BitcastOp>(word, b.getI32Type());
-  return type.isInteger(1) ? b.less(b.i32(0), word) : b.widen(word);
+    return words[0];
+  if (isa<FloatType>(type))
+    return b.convert<arith::TruncFOp>(words[0], type);
+  Value high = b.convert<arith::BitcastOp>(words.back(), b.getI32Type());
+  if (words.size() == 1)
+    return type.isInteger(1) ? b.less(b.i32(0), high) : b.widen(high);
+  Value low = b.convert<arith::BitcastOp>(words[0], b.getI32Type());
+  return b.apply<arith::OrIOp>(b.apply<arith::ShLIOp>(b.widen(high), b.i64(32)),
+                               b.convert<arith::ExtUIOp>(low, type));
 }
 
 /// Whether `read` takes one element for each position of the pipelined loop.
@@ -49,59 +78,109 @@ bool Tables::isReadPerColumn(alg::ReadOp read) {
          !formula.free.dependsOn(read, tiling.column);
 }
 
-bool Tables::isWorthTabulating(Value value, Scope &home) {
+/// Whether `value` stays the same as both indices grow alike.
+bool Tables::followsDiagonals(Value value, Value row, Value column) {
+  if (!formula.free.dependsOn(value, row) &&
+      !formula.free.dependsOn(value, column))
+    return true;
+  if (auto known = diagonal.find({value, column}); known != diagonal.end())
+    return known->second;
+  auto follows = [&](Value x) { return followsDiagonals(x, row, column); };
+  auto cancels = [&](const fuse::Affine &sum) {
+    return sum.getFactor(row) == -sum.getFactor(column) &&
+           llvm::all_of(llvm::make_first_range(sum.terms), [&](Value atom) {
+             return atom == row || atom == column || follows(atom);
+           });
+  };
+  auto decide = [&] {
+    Operation *op = value.getDefiningOp();
+    if (!op || isa<alg::IndexOp>(op))
+      return false;
+    if (auto compare = dyn_cast<arith::CmpIOp>(op);
+        compare && compare.getLhs().getType().isInteger(64) &&
+        compare.getPredicate() <= arith::CmpIPredicate::sge)
+      if (fuse::Affine left(compare.getLhs()), right(compare.getRhs());
+          left.getRange() && right.getRange())
+        return cancels(left.add(right, -1));
+    if (value.getType().isInteger(64))
+      if (fuse::Affine sum(value); !sum.terms.contains(value))
+        return cancels(sum);
+    return llvm::all_of(op->getOperands(), follows);
+  };
+  bool result = decide();
+  return diagonal[{value, column}] = result;
+}
+
+bool Tables::isWorthTabulating(Value value, Value row, Scope &home) {
   if (!target.copy.isBulk || !home.inPipeline || !home.canLoad ||
       home.builder->getBlock() != loop.getBody() ||
-      !home.builder->arrangement.isAccumulator() || !fitsWord(value) ||
+      !home.builder->arrangement.isAccumulator() || !suitsTable(value, row) ||
       formula.involvesReduction(value) ||
-      (home.sweep && formula.carriesState(value, home.sweep)) ||
-      findIndexAlong(0, value, home))
+      (home.sweep && formula.carriesState(value, home.sweep)))
     return false;
   Value index = getBoundIndex(lowering.pipelined);
   if (!home.find(index)->origin ||
-      llvm::any_of(formula.free.get(value), [&](Value other) {
-        return other != index && home.find(other)->origin;
-      }))
+      llvm::any_of(formula.free.get(value),
+                   [&](Value other) {
+                     return other != index && other != row &&
+                            home.find(other)->origin;
+                   }) ||
+      (row && !followsDiagonals(value, row, index)))
     return false;
-  SetVector<Value> inputs;
-  inputs.insert(value);
-  for (size_t next = 0; next < inputs.size(); ++next)
-    if (Operation *op = inputs[next].getDefiningOp())
-      inputs.insert_range(op->getOperands());
-  return llvm::any_of(inputs, [&](Value input) {
-    auto read = input.getDefiningOp<alg::ReadOp>();
+  return llvm::any_of(fuse::findInputs(value), [&](Value input) {
+    Operation *op = input.getDefiningOp();
+    if (row)
+      return op && isDear(op) && formula.free.dependsOn(input, row);
+    auto read = dyn_cast_if_present<alg::ReadOp>(op);
     return read && isReadPerColumn(read);
   });
 }
 
-/// Returns null for a value that each thread had better compute.
-Value Tables::readFromTable(Value value, Scope &home) {
-  if (!isWorthTabulating(value, home))
-    return nullptr;
+/// With a `row`, an entry for each diagonal of the block's tile, and otherwise
+/// for each column.
+Value Tables::tabulate(Value value, int64_t word, Value row, Scope &home) {
   TileBuilder &b = *home.builder;
   Value index = getBoundIndex(lowering.pipelined);
-  const Binding binding = *home.find(index);
+  const Binding columns = *home.find(index);
+  int64_t entries = columns.extent + (row ? home.find(row)->extent : 0);
+  auto op =
+      TabulateOp::create(b, b.getType<SharedType>(1, entries, b.getF32Type()));
+  Block &body = op.getRegion().emplaceBlock();
+  TileBuilder inner = b.within(&body);
+  Scope point = home.nest(inner);
+  point.canLoad = false;
+  point.divergent = true;
+  Value entry = inner.widen(body.addArgument(b.getI32Type(), b.getLoc()));
+  point.indices[index] = {
+      inner.add(columns.origin, row ? inner.i64(columns.extent - 1) : entry)};
+  if (row)
+    point.indices[row] = {inner.add(home.find(row)->origin, entry)};
+  // What the body hoists to this scope must come before it.
+  b.setInsertionPoint(op);
+  YieldOp::create(inner, toWord(lower(value, point), word, inner));
+  b.setInsertionPointAfter(op);
+  return op;
+}
+
+/// Returns null for a value that each thread had better compute.
+Value Tables::readFromTable(Value value, Scope &home) {
+  Value row = home.inPipeline ? findIndexAlong(0, value, home) : nullptr;
+  if (!isWorthTabulating(value, row, home))
+    return nullptr;
   std::pair key(loop.getOperation(), value);
   if (!tables.contains(key)) {
-    auto op = TabulateOp::create(
-        b, b.getType<SharedType>(1, binding.extent, b.getF32Type()));
-    Block &body = op.getRegion().emplaceBlock();
-    TileBuilder inner = b.within(&body);
-    Scope point = home.nest(inner);
-    point.canLoad = false;
-    point.divergent = true;
-    point.indices[index] = {
-        inner.add(binding.origin,
-                  inner.widen(body.addArgument(b.getI32Type(), b.getLoc())))};
-    // What the body hoists to this scope must come before it.
-    b.setInsertionPoint(op);
-    YieldOp::create(inner, toWord(lower(value, point), inner));
-    b.setInsertionPointAfter(op);
-    tables[key] = op;
+    Values made;
+    for (int64_t word : llvm::seq(countWords(value)))
+      made.push_back(tabulate(value, word, row, home));
+    tables[key] = made;
   }
-  Value words = LookUpOp::create(
-      b, b.typeOf({1, binding.extent}, b.getF32Type()), tables.at(key));
-  return fromWord(words, value.getType(), b);
+  TileBuilder &b = *home.builder;
+  Values words;
+  for (Value table : tables.at(key))
+    words.push_back(LookUpOp::create(
+        b, b.typeOf(getShapeIn(value, home), b.getF32Type()), table,
+        row ? home.subtile * b.arrangement.grid.rows : 0));
+  return fromWords(words, value.getType(), b);
 }
 
 } // namespace raddle::tile

@@ -19,10 +19,14 @@ public:
 
 private:
   bool isReadPerColumn(alg::ReadOp read);
-  bool isWorthTabulating(mlir::Value value, Scope &home);
+  bool followsDiagonals(mlir::Value value, mlir::Value row, mlir::Value column);
+  bool isWorthTabulating(mlir::Value value, mlir::Value row, Scope &home);
+  mlir::Value tabulate(mlir::Value value, int64_t word, mlir::Value row,
+                       Scope &home);
 
   /// Each pipelined loop has its own.
-  llvm::DenseMap<std::pair<mlir::Operation *, mlir::Value>, mlir::Value> tables;
+  llvm::DenseMap<std::pair<mlir::Operation *, mlir::Value>, Values> tables;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, bool> diagonal;
 };
 
 } // namespace raddle::tile

@@ -11,7 +11,7 @@ import pytest
 from targets import TARGET
 
 import raddle as rd
-from raddle import bf16, bool_, i32, i64
+from raddle import bf16, bool_, i32, i64, u8
 
 pytestmark = pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
 
@@ -58,6 +58,10 @@ MASKS = {
     "stripes": (lambda i, j: (i >> 7) % 3 == j // 128 % 3,),
     "starts": (lambda i, j, start: (start[i] <= j) & (j <= i), (i32["S"], starts)),
     "labels": (lambda i, j, doc: doc[i] == doc[j], (i32["S"], documents)),
+    "wide_labels": (
+        lambda i, j, doc: (doc[i] == doc[j]) & (j <= i),
+        (i64["S"], lambda length: (np.int64(documents(length)) << 32) - 1),
+    ),
     "padding": (lambda i, j, valid: valid[j] & (i >= 0), (bool_["S"], padding)),
     "table": (lambda i, j, keep: keep[i // 128, j // 128] & (j <= i), (bool_["N", "N"], table)),
     "fine_table": (
@@ -98,6 +102,18 @@ def check(compiled, kept, *data, **options):
     assert not result[:, ~rows].any()
 
 
+def assert_only_live_blocks(compiled, kept, counts):
+    tiles = compiled.report["kernels"][-1]["tiles"]
+    rows, extent = tiles["rows"]["extent"], tiles["loop"]["extent"]
+    live = sum(
+        kept[top : top + rows, left : left + extent].any()
+        for top in range(0, len(kept), rows)
+        for left in range(0, len(kept), extent)
+    )
+    flops = sum(count.tensor_flops for count in counts.values())
+    assert 0 < flops <= 1.3 * live * rows * extent * 4 * FEATURES
+
+
 @pytest.mark.parametrize("name", MASKS)
 def test_only_blocks_that_keep_a_term_are_multiplied(name):
     seen, *makers = MASKS[name]
@@ -107,15 +123,38 @@ def test_only_blocks_that_keep_a_term_are_multiplied(name):
         kept = keeps(seen, length, *data)
         counts.clear()
         check(compiled, kept, *data, counts=counts)
-    tiles = compiled.report["kernels"][-1]["tiles"]
-    rows, extent = tiles["rows"]["extent"], tiles["loop"]["extent"]
-    live = sum(
-        kept[top : top + rows, left : left + extent].any()
-        for top in range(0, length, rows)
-        for left in range(0, length, extent)
-    )
-    flops = sum(count.tensor_flops for count in counts.values())
-    assert 0 < flops <= 1.3 * live * rows * extent * 4 * FEATURES
+    assert_only_live_blocks(compiled, kept, counts)
+
+
+@pytest.mark.parametrize("type_", [bool_, u8, i32])
+def test_a_mask_given_for_every_pair(type_):
+    def seen(i, j, flags):
+        return flags[i, j] if type_ == bool_ else flags[i, j] > 0
+
+    typical = {"H": 32, "S": 4096}
+    compiled = attention(seen).compile(X, X, X, type_["S", "S"], target=TARGET, typical=typical)
+    rng = np.random.default_rng(0)
+    for length in 77, 1104:
+        blocks = table(length, 384) | np.eye(-(-length // 384), dtype=bool)
+        kept = np.kron(blocks, np.ones((384, 384), bool))[:length, :length]
+        # Most blocks stay whole.
+        kept[rng.integers(0, length, 9), rng.integers(0, length, 9) // 3] = False
+        kept[5], kept[:, 70] = False, False
+        counts = {}
+        check(compiled, kept, (kept * 200).astype(type_.numpy), counts=counts)
+    assert_only_live_blocks(compiled, kept, counts)
+
+
+def test_labels_along_a_long_sequence():
+    seen, _ = MASKS["labels"]
+    typical = {"H": 32, "S": 32768, "data0": documents(32768)}
+    compiled = attention(seen).compile(X, X, X, i32["S"], target=TARGET, typical=typical)
+    labels, counts = documents(2500), {}
+    labels[2300:] = 0
+    check(compiled, keeps(seen, 2500, labels), labels)
+    labels = documents(2500)
+    check(compiled, kept := keeps(seen, 2500, labels), labels, counts=counts)
+    assert_only_live_blocks(compiled, kept, counts)
 
 
 def test_labels_in_no_order():
