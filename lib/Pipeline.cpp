@@ -49,6 +49,8 @@ static void buildRegionFusion(OpPassManager &pm,
   add(fuse::createSimplify());
   add(fuse::createLiftMasks());
   pm.addPass(fuse::createPickRuns({options.target, options.machine, typical}));
+  pm.addPass(
+      fuse::createTileWindows({options.target, options.machine, typical}));
   add(fuse::createSplitIndices());
   pm.addPass(
       fuse::createMergeIndices({options.target, options.machine, typical}));

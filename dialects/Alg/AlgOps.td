@@ -291,6 +291,7 @@ def Alg_BoundedOp : Alg_Op<"bounded", [Pure,
   let description = [{
     The result is `value`, which lies between `least` and `greatest`. Those are
     the same over long runs of an index, so a mask can be tested a run at a time.
+    `value` may have bounds of its own, over shorter runs.
 
     ```mlir
     %label = alg.bounded %own by %least, %greatest : i64

@@ -278,6 +278,13 @@ LogicalResult ColumnsOp::verify() {
     if (!isRegisterTile(getType()) || getShape(bound)[1] != 1 ||
         !broadcastsTo(bound, getType()))
       return emitOpError("takes one bound for each row of a tile, or for all");
+  if (std::optional<int64_t> period = getPeriod();
+      period &&
+      (*period < productDepth || *period > longestPeriod ||
+       !llvm::isPowerOf2_64(*period) || getShape(getType())[1] % *period != 0 ||
+       getLayout(getType()).splitsRows()))
+    return emitOpError(
+        "needs a period of 16, 32 or 64 that divides the columns of one warp");
   return success();
 }
 

@@ -320,16 +320,19 @@ def Tile_ColumnsOp : Tile_Op<"columns", [Pure]> {
   let summary = "Whether each element's column is in a range";
   let description = [{
     True from `begin`, if given, up to `end`; each is a scalar or one value per
-    row. Each bound costs one comparison with a constant per element.
+    row. Each bound costs one comparison with a constant per element. With a
+    `period`, a power of two, the columns count from 0 again after so many.
 
     ```mlir
     %kept = tile.columns from %begin : i32 to %end : !limits -> !flags
     ```
   }];
-  let arguments = (ins Optional<Tile_ValueOf<I32>>:$begin, Tile_ValueOf<I32>:$end);
+  let arguments = (ins Optional<Tile_ValueOf<I32>>:$begin, Tile_ValueOf<I32>:$end,
+                       OptionalAttr<Tile_Int>:$period);
   let extraClassDeclaration = [{
+    static constexpr int64_t longestPeriod = 64;
     /// Whether all rows have the same range, which starts at 0.
-    bool isPrefix() { return !getBegin() && getEnd().getType().isInteger(); }
+    bool isPrefix() { return !getBegin() && !getPeriod() && getEnd().getType().isInteger(); }
   }];
   let results = (outs Tile_ValueOf<I1>:$result);
   let assemblyFormat = [{

@@ -151,7 +151,7 @@ void Arithmetic::emit(IotaOp op) {
 void Arithmetic::emit(ColumnsOp op) {
   const RegisterLayout &layout = getLayout(op.getType());
   // With the thread's offset moved to the bound, the columns are constants.
-  Value first = threads.getThreadOffset(layout, 1);
+  Value own = threads.getThreadOffset(layout, 1);
   Values elements;
   Values ends = registers.getElementsAs(op.getEnd(), op.getType());
   Values begins = op.getBegin()
@@ -159,6 +159,9 @@ void Arithmetic::emit(ColumnsOp op) {
                       : Values();
   for (int64_t reg : llvm::seq(layout.getNumRegisters())) {
     int64_t column = locate(layout.registers, reg)[1];
+    Value first = own;
+    if (std::optional<int64_t> period = op.getPeriod())
+      first = b.rem(b.add(own, std::exchange(column, 0) % *period), *period);
     Value inside =
         b.compare(arith::CmpIPredicate::sgt, b.sub(ends[reg], first), column);
     if (!begins.empty())

@@ -63,21 +63,26 @@ alg::ReadOp fuse::readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
                                Value value, ValueRange axes,
                                ArrayRef<Digits> all) {
   SmallVector<Value> own, subscripts;
-  for (Value axis : axes) {
+  auto add = [&](auto &self, Value axis, Value subscript) -> void {
     const Digits *digits =
         llvm::find_if(all, [&](const Digits &x) { return x.index == axis; });
     if (digits == all.end()) {
       own.push_back(axis);
-      subscripts.push_back(axis);
-      continue;
+      subscripts.push_back(subscript);
+      return;
     }
-    own.push_back(digits->group);
-    subscripts.push_back(digits->getQuotient(b));
-    if (free.dependsOn(value, digits->member)) {
-      own.push_back(digits->member);
-      subscripts.push_back(digits->getRemainder(b));
-    }
-  }
+    Value radix = b.integer(digits->members);
+    Value quotient = b.make<arith::FloorDivSIOp>(subscript, radix);
+    self(self, digits->group, quotient);
+    if (free.dependsOn(value, digits->member) ||
+        llvm::any_of(
+            all, [&](const Digits &x) { return x.index == digits->member; }))
+      self(self, digits->member,
+           b.make<arith::SubIOp>(subscript,
+                                 b.make<arith::MulIOp>(quotient, radix)));
+  };
+  for (Value axis : axes)
+    add(add, axis, axis);
   if (!canStore(own))
     return {};
   auto read = alg::ReadOp::create(b, value.getType(), makeTensor(b, value, own),

@@ -37,7 +37,8 @@ struct Digits {
 };
 
 /// A tensor of `value`, which has the digits of `all` in place of their
-/// indices, and its element at `axes`. Null if it would have too many axes.
+/// indices, and its element at `axes`. A digit may have digits too. Null if it
+/// would have too many axes.
 alg::ReadOp readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
                          mlir::Value value, mlir::ValueRange axes,
                          llvm::ArrayRef<Digits> all);

@@ -11,4 +11,6 @@ raddle_library(RaddleNormalize
   Simplify.cpp
   SplitIndices.cpp
   SumBytesExactly.cpp
+  TileWindows.cpp
+  Windows.cpp
   LINK RaddleFormula)

@@ -61,11 +61,28 @@ static int64_t getFixedSize(Value index) {
   return size && llvm::isUInt<20>(size.getInt()) ? size.getInt() : 0;
 }
 
-/// A block must lie within one position of the slower indices.
-static bool canFlatten(ArrayRef<Value> digits) {
+/// Whether some subscript or comparison has both `digit` and an index of the
+/// result.
+static bool meetsRow(Value digit, alg::ReduceOp op, alg::FreeIndices &free) {
+  alg::IndexSet rows = free.get(op);
+  auto hasBoth = [&](Value value) {
+    return free.dependsOn(value, digit) && llvm::any_of(rows, [&](Value row) {
+             return free.dependsOn(value, row);
+           });
+  };
+  return llvm::any_of(findInputs(op.getOperands()), [&](Value input) {
+    auto read = input.getDefiningOp<alg::ReadOp>();
+    return read ? llvm::any_of(read.getSubscripts(), hasBoth)
+                : input.getDefiningOp<arith::CmpIOp>() && hasBoth(input);
+  });
+}
+
+/// A block must lie within one position of the slower indices, unless they span
+/// a window, which `alg-tile-windows` cuts anew.
+static bool canFlatten(ArrayRef<Value> digits, bool isWindow) {
   return digits.size() <= kMostDigits &&
          llvm::all_of(digits.drop_front(), getFixedSize) &&
-         getFixedSize(digits.back()) % kShortestProduct == 0;
+         (isWindow || getFixedSize(digits.back()) % kShortestProduct == 0);
 }
 
 /// `digits` has the slowest first.
@@ -112,7 +129,11 @@ struct FlattenSweeps : impl::FlattenSweepsBase<FlattenSweeps> {
       SmallVector<Value> digits = hasRowsAndColumns(op, free)
                                       ? llvm::to_vector(op.getIndices())
                                       : orderByMemory(op, free);
-      if (!family.empty() && canFlatten(digits)) {
+      bool isWindow =
+          digits.size() == 2 && llvm::all_of(digits, [&](Value digit) {
+            return meetsRow(digit, op, free);
+          });
+      if (!family.empty() && canFlatten(digits, isWindow)) {
         flatten(family, digits);
         hasFlattened = true;
       }

@@ -20,34 +20,37 @@ namespace raddle::fuse {
 #define GEN_PASS_DEF_PLACERESULTS
 #include "raddle/Partition/Passes.h.inc"
 
-/// Where the element of `source` that `read` takes lies along `axis`, in terms
-/// of its own axes. It drops those from `unplaced`. Null if they do not tell.
-static Value findPosition(ScalarBuilder &b, Value axis, alg::ReadOp read,
+static bool areEqual(Affine x, const Affine &y) {
+  return x.add(y, -1).terms.empty() && x.constant == 0;
+}
+
+/// What `wanted`, which takes `size` values, is for the element of `source`
+/// that `read` takes, in terms of its own axes. It drops those from `unplaced`.
+/// Null if they do not tell. If it `isBounded`, no element may lie past `size`.
+static Value findPosition(ScalarBuilder &b, const Affine &wanted,
+                          Attribute size, bool isBounded, alg::ReadOp read,
                           alg::TensorOp source, alg::IndexSet &unplaced) {
-  auto take = [&](Attribute size, Predicate matches) -> Value {
-    for (auto [own, subscript] :
-         llvm::zip_equal(source.getAxes(), read.getSubscripts()))
-      if (getSizeExpr(own) == size && matches(subscript) &&
-          unplaced.remove(own))
-        return own;
-    return {};
-  };
-  if (Value own = take(getSizeExpr(axis), [&](Value x) { return x == axis; }))
-    return own;
-  for (Value subscript : read.getSubscripts()) {
-    auto quotient = subscript.getDefiningOp<arith::FloorDivSIOp>();
-    int64_t members = quotient && quotient.getLhs() == axis
+  for (auto [own, subscript] :
+       llvm::zip_equal(source.getAxes(), read.getSubscripts()))
+    if (getSizeExpr(own) == size && areEqual(Affine(subscript), wanted) &&
+        unplaced.remove(own))
+      return own;
+  for (Value input : findInputs(read.getSubscripts())) {
+    auto quotient = input.getDefiningOp<arith::FloorDivSIOp>();
+    int64_t members = quotient && areEqual(Affine(quotient.getLhs()), wanted)
                           ? getSmallConstant(quotient.getRhs()).value_or(0)
                           : 0;
     if (members < 2)
       continue;
-    Value group = take(Digits::countGroups(getSizeExpr(axis), members),
-                       [&](Value x) { return x == subscript; });
-    Value member = take(b.getI64IntegerAttr(members), [&](Value x) {
-      Affine rest =
-          Affine(x).add(Affine(axis), -1).add(Affine(subscript), members);
-      return rest.terms.empty() && rest.constant == 0;
-    });
+    Attribute groups = Digits::countGroups(size, members);
+    if (isBounded &&
+        makeSize(alg::SizeOperator::Multiply, groups, members) != size)
+      continue;
+    Value group = findPosition(b, Affine(input), groups, isBounded, read,
+                               source, unplaced);
+    Value member = findPosition(b, Affine(wanted).add(Affine(input), -members),
+                                b.getI64IntegerAttr(members),
+                                /*isBounded=*/true, read, source, unplaced);
     if (group && member)
       return b.make<arith::AddIOp>(
           b.make<arith::MulIOp>(group, quotient.getRhs()), member);
@@ -67,7 +70,8 @@ static bool place(alg::TensorOp result) {
   ScalarBuilder b(result);
   alg::IndexSet unplaced(llvm::from_range, source.getAxes());
   auto positions = llvm::map_to_vector(result.getAxes(), [&](Value axis) {
-    return findPosition(b, axis, read, source, unplaced);
+    return findPosition(b, Affine(axis), getSizeExpr(axis), /*isBounded=*/false,
+                        read, source, unplaced);
   });
   if (!unplaced.empty() || llvm::is_contained(positions, Value()))
     return false;

@@ -84,11 +84,11 @@ static std::array<Value, 2> summarize(ScalarBuilder &b, alg::ReadOp read,
     return b.make<alg::ReadOp>(read.getType(), tensor, subscripts);
   };
   if (read.getType().isInteger(1)) {
-    // One count gives both. A flag past the end reads as false.
+    // One count gives both.
+    exists.add(own);
     Value set = b.make<arith::FPToSIOp>(
         b.getI64Type(),
-        reduce(alg::ReduceKind::Sum,
-               b.make<arith::SelectOp>(own, b.real(1), b.real(0))));
+        reduce(alg::ReduceKind::Sum, exists.apply(b, b.real(1), b.real(0))));
     return {keep(b.make<arith::CmpIOp>(arith::CmpIPredicate::eq, set, count)),
             keep(b.less(b.integer(0), set))};
   }

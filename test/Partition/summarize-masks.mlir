@@ -1,10 +1,15 @@
 // RUN: raddle-opt %s --raddle-fuse='typical=S=8192' | FileCheck %s
 // RUN: raddle-opt %s --raddle-fuse='typical=S=256' | FileCheck %s --check-prefix=SHORT
+// RUN: raddle-opt %s --raddle-fuse='typical=S=16384' | FileCheck %s --check-prefix=LONG
 
-// CHECK: alg.reduce min %{{.*}} over(%j_member)
-// CHECK: alg.reduce max %{{.*}} over(%j_member)
+// CHECK: alg.reduce min %{{.*}} over(%member)
+// CHECK: alg.reduce max %{{.*}} over(%member)
 // CHECK: alg.bounded
+// CHECK-NOT: alg.bounded
 // CHECK: alg.sweep
+// LONG: alg.index "member" size 1024
+// LONG: %[[FINE:.*]] = alg.bounded
+// LONG: alg.bounded %[[FINE]] by
 // SHORT-NOT: alg.bounded
 func.func @documents(%a: tensor<?x?xbf16> {alg.shape = ["S", "S"]}, %b: tensor<?x4096xbf16> {alg.shape = ["S", 4096]},
                      %label: tensor<?xi32> {alg.shape = ["S"]}) -> tensor<?x4096xf32> {

@@ -37,6 +37,10 @@ def MergeIndices : CostedPass<"alg-merge-indices"> {
   let summary = "Sum a matrix product over one index, in place of several";
 }
 
+def TileWindows : CostedPass<"alg-tile-windows"> {
+  let summary = "Sweep the windows of a tile of rows together";
+}
+
 def SplitIndices : FormulaPass<"alg-split-indices"> {
   let summary = "Split an index in two, where that shows a matrix product";
 }

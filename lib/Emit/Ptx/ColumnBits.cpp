@@ -57,14 +57,31 @@ ColumnBits::Rows ColumnBits::makeRows(ColumnsOp op) {
   Values ends = registers.getElementsAs(op.getEnd(), type);
   Values begins =
       op.getBegin() ? registers.getElementsAs(op.getBegin(), type) : Values();
+  auto getBefore = [&](Value end) {
+    std::optional<int64_t> period = op.getPeriod();
+    if (!period)
+      return getBitsBefore(end, type);
+    // A product repeats the bits of the first period.
+    Value pattern =
+        getBitsBefore(b.apply<arith::MinSIOp>(end, *period), type).front();
+    int64_t each = *period / setStride * setRun;
+    Values words;
+    for (int64_t left = countColumns(type); left > 0; left -= setWordBits)
+      words.push_back(
+          b.mul(pattern,
+                static_cast<int32_t>(llvm::maskTrailingOnes<uint32_t>(
+                                         std::min(left, setWordBits)) /
+                                     llvm::maskTrailingOnes<uint32_t>(each))));
+    return words;
+  };
   Rows rows(getLayout(type).collapse(1).getNumRegisters());
   for (auto [reg, row] : llvm::enumerate(findRows(type))) {
     if (!rows[row].empty())
       continue;
-    rows[row] = getBitsBefore(ends[reg], type);
+    rows[row] = getBefore(ends[reg]);
     if (!begins.empty())
       for (auto [word, before] :
-           llvm::zip_equal(rows[row], getBitsBefore(begins[reg], type)))
+           llvm::zip_equal(rows[row], getBefore(begins[reg])))
         word = b.both(word, b.apply<arith::XOrIOp>(before, -1));
   }
   return rows;

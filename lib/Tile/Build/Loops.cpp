@@ -435,10 +435,14 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
   requireNarrow(index);
   // An earlier loop that goes position by position has cut the block to 1.
   int64_t wanted = std::max(tiling.loopBlock, tiling.arrangement.getQuantum());
-  // A quotient in the mask is then one number in each block.
+  // A quotient in the mask is then one number in each block, or in each of its
+  // lines.
   bool isDivided = llvm::any_of(
       fuse::findDivisors(get<Ranges>().getMaskParts(reduction).residue, index),
-      [&](int64_t divisor) { return divisor % wanted == 0; });
+      [&](int64_t divisor) {
+        return divisor % wanted == 0 ||
+               (divisor >= productDepth && wanted % divisor == 0);
+      });
   Blocks blocks(getGrain(reduction), tiled ? wanted : 1,
                 isDivided && llvm::isPowerOf2_64(wanted) ? wanted
                                                          : productDepth,

@@ -211,7 +211,8 @@ void Ranges::reportSkips(Operation *reduction, Scope &scope, bool tiled,
 Value Ranges::isBefore(Value end, const Binding &columns, TileBuilder &b) {
   Value left = b.sub(end, columns.origin);
   return ColumnsOp::create(b, b.typeOf({1, columns.extent}, b.getI1Type()),
-                           nullptr, b.narrow(b.clamp(left, 0, columns.extent)));
+                           nullptr, b.narrow(b.clamp(left, 0, columns.extent)),
+                           nullptr);
 }
 
 /// Whether each column is before the end of `index`; null if all are.

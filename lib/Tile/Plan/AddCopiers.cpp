@@ -29,6 +29,8 @@ namespace raddle {
 /// How many times over a copy must pay for itself at the typical sizes, since
 /// the sizes of a call may differ.
 constexpr double leastReturn = 2;
+/// The rows and the columns of a copier's tile, where a warp has 32 lanes.
+constexpr double copiedSide = 64;
 
 /// Whether data decides which elements are read, as of a cache of pages. A call
 /// may then need very little of a very large tensor.
@@ -42,25 +44,44 @@ static bool isGathered(BlockArgument argument) {
   });
 }
 
-/// The arguments of `stage` whose copy takes much less than `cycles`.
+/// The cycles to copy a tensor of that `shape`. Idle lanes count as elements.
+static double predictCopy(ArrayAttr shape, Type element,
+                          const alg::Typical &typical, const Machine &machine) {
+  double elements = 1, rows = 1, columns = 1;
+  for (Attribute size : shape) {
+    rows = std::max(rows, columns);
+    columns = std::max(typical.evaluate(size), 1.0);
+    elements *= columns;
+  }
+  for (double side : {rows, columns})
+    elements *= std::max(copiedSide / side, 1.0);
+  double bytes =
+      elements * std::max(element.getIntOrFloatBitWidth() / 8.0, 1.0);
+  return static_cast<double>(machine.latencies.launch) +
+         2 * bytes / machine.getRate(Unit::Dram) /
+             static_cast<double>(machine.multiprocessors);
+}
+
+/// The arguments of `stage` whose copies each take much less than `cycles`, and
+/// less together.
 static SmallVector<BlockArgument> findCheapToCopy(func::FuncOp stage,
                                                   double cycles,
                                                   const alg::Typical &typical,
                                                   const Machine &machine) {
-  double rate = machine.getRate(Unit::Dram) *
-                static_cast<double>(machine.multiprocessors);
-  return llvm::filter_to_vector(stage.getArguments(), [&](BlockArgument x) {
-    auto shape =
-        stage.getArgAttrOfType<ArrayAttr>(x.getArgNumber(), alg::kShapeAttr);
-    if (!shape || shape.empty() || isGathered(x))
-      return false;
-    double bytes = getElementTypeOrSelf(x).getIntOrFloatBitWidth() / 8.0;
-    for (Attribute size : shape)
-      bytes *= typical.evaluate(size);
-    return leastReturn * (2 * bytes / rate +
-                          static_cast<double>(machine.latencies.launch)) <
-           cycles;
-  });
+  SmallVector<std::pair<double, BlockArgument>> costs;
+  for (BlockArgument x : stage.getArguments())
+    if (auto shape = stage.getArgAttrOfType<ArrayAttr>(x.getArgNumber(),
+                                                       alg::kShapeAttr);
+        shape && !shape.empty() && !isGathered(x))
+      costs.emplace_back(
+          predictCopy(shape, getElementTypeOrSelf(x), typical, machine), x);
+  llvm::stable_sort(costs, llvm::less_first());
+  SmallVector<BlockArgument> cheap;
+  double total = 0;
+  for (auto [cost, argument] : costs)
+    if (total += cost; leastReturn * cost < cycles && total < cycles)
+      cheap.push_back(argument);
+  return cheap;
 }
 
 /// A function that returns the elements of its argument.

@@ -145,6 +145,21 @@ def test_a_mask_given_for_every_pair(type_):
     assert_only_live_blocks(compiled, kept, counts)
 
 
+def test_flags_past_the_end_of_the_keys_do_not_count():
+    @rd.operator
+    def masked(q, k, v, flags):
+        h, i, d, e = rd.indices("h i d e")
+        j = rd.index("j", size=k.shape[1])
+        s = rd.sum(d, q[h, i, d] * k[h, j, d]) / 8
+        return rd.sum(j, rd.softmax(j, s, where=flags[j]) * v[h, j, e]).to(bf16).axes(h, i, e)
+
+    compiled = masked.compile(X, X, X, bool_["N"], target=TARGET, typical={"H": 32})
+    # The last run has as many flags set as it has keys.
+    flags = np.ones(1024, bool)
+    flags[-64:-48] = False
+    check(compiled, np.broadcast_to(flags[:1008], (1008, 1008)), flags)
+
+
 def test_labels_along_a_long_sequence():
     seen, _ = MASKS["labels"]
     typical = {"H": 32, "S": 32768, "data0": documents(32768)}
