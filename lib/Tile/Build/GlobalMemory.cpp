@@ -392,7 +392,13 @@ void GlobalMemory::addBox(StoreOp store, alg::TensorOp result, Scope &scope) {
   auto findAxis = [&](Value index) {
     return llvm::find_if(axes, [&](Value axis) {
       fuse::Affine sum(formula.getPosition(axis));
+      // A remainder has the index too, but starts again within the tile.
       return sum.getFactor(index) == 1 &&
+             llvm::none_of(llvm::make_first_range(sum.terms),
+                           [&](Value atom) {
+                             return atom != index &&
+                                    formula.free.dependsOn(atom, index);
+                           }) &&
              (axis == index || Formula::getFixedSize(index).value_or(1) %
                                        scope.find(index)->extent ==
                                    0);

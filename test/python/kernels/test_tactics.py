@@ -291,3 +291,16 @@ def test_a_bad_tuning_file_is_refused_by_name(tmp_path, contents, message):
     file.write_text(contents if isinstance(contents, str) else json.dumps(good | contents))
     with pytest.raises(rd.Error, match=f"tuned.json' {message}"):
         rows.softmax.compile(bf16["M", "N"], target="sm_90a", tuning=file)
+
+
+def test_packed_rows_of_fixed_sizes_are_no_box(rng):
+    @rd.operator
+    def linear(x, w):
+        b, t, n, k = rd.indices("b t n k")
+        return rd.sum(k, x[b, t, k] * w[n, k]).to(bf16).axes(b, t, n)
+
+    typical = {"N": 32768, "K": 256}
+    compiled = linear.compile(bf16[32, 16, "K"], bf16["N", "K"], target="sm_90a", typical=typical)
+    assert compiled.report["kernels"][0]["tiles"]["rows"]["index"] in ("b,t", "t,b")
+    x, w = normal(rng, bf16, 32, 16, 16), normal(rng, bf16, 16, 16)
+    assert_accurate(compiled.simulate(x, w), linear.reference(x, w), accuracy.product(x, w.T))
