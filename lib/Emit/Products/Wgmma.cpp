@@ -33,6 +33,13 @@ void Wgmma::emit(IssueOp op) {
     operands.push_back(shared.getDescriptorAddress(getScalar(op.getLhs())));
   else
     llvm::append_range(operands, getLhsRegisters(threads, op));
+  // PTX lets nothing else read a factor's registers until the wait.
+  if (!sharedLhs && llvm::any_of(op.getLhs().getUsers(), [](Operation *user) {
+        return user->hasTrait<OpTrait::Elementwise>() ||
+               isa<MaskOp, PermuteOp, StoreOp>(user);
+      }))
+    for (Value &word : llvm::drop_begin(operands, tied + 1))
+      word = b.ptx("mov.b32 $0, $1;", word, word.getType()).front();
 
   Descriptor left = {sharedLhs, !op.getLhsTransposed(), op.getFirstRow()};
   Descriptor right = {op.getRhsTile(), op.getRhsTransposed(), 0};
