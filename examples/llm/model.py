@@ -60,7 +60,11 @@ class Llama:
 
     def check(self, arguments):
         taken, first = self.compiled.kernels_for(*arguments), self.compiled.kernels
-        for kernel, best, stage in zip(taken, first, self.compiled.report["kernels"], strict=True):
+        copies = len(taken) - len(first)
+        if copies:
+            self.problems.add("an argument was copied, to align it")
+        stages = self.compiled.report["kernels"]
+        for kernel, best, stage in zip(taken[copies:], first, stages, strict=True):
             if stage["off_tensor_cores"]:
                 self.problems.add(f"{best.name} has a product off the tensor cores")
             if not stage["time"]["products"]:

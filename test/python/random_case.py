@@ -9,6 +9,7 @@ import numpy as np
 from random_gradients import check_gradients, without_rounding
 from spec_writer import Writer, kind_of, write_spec
 from targets import TARGET
+from tilings import without_copiers
 
 import raddle as rd
 
@@ -130,6 +131,9 @@ class Case:
         """Raises unless every result is right. Returns how many elements there were, and how many
         of them were known tightly."""
         compiled = self.operator.compile(*self.types, typical=self.typical, **self.options)
+        # Otherwise few views would reach a fallback.
+        if self.seed % 3 == 0:
+            compiled = without_copiers(compiled)
         counts = collections.Counter()
         for style, sizes, arguments, expected in self.trials():
             out = None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from harmless import RELEASES, lets_one_access_by, releases_early, shifts_a_loader, why_harmless
 from mutants import Kernel, Lines, Site, runs_of
+from tilings import without_copiers
 from workloads import WORKLOADS, Workload, as_tuple
 
 import raddle as rd
@@ -164,7 +165,7 @@ def mutate_workload(workload: Workload, target: str, every: int = 1) -> Outcome:
     calls = [workload.arguments(rng, trial) for trial in _trials(workload)]
     # Most mutants fault on a small one.
     calls.sort(key=lambda arguments: sum(map(np.size, arguments)))
-    return mutate(compiled, calls, every)
+    return mutate(without_copiers(compiled), calls, every)
 
 
 def main() -> None:

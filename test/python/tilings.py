@@ -4,6 +4,8 @@ import json
 import tempfile
 from pathlib import Path
 
+import raddle as rd
+
 
 def tiled(op, tiling, *types, typical=None, target="sm_90a", **options):
     """Every run-time size that `typical` leaves out is 4096."""
@@ -16,6 +18,14 @@ def tiled(op, tiling, *types, typical=None, target="sm_90a", **options):
         compiled = op.compile(*types, target=target, typical=typical, tuning=file, **options)
     assert tiling in [kernel["tiling"] for kernel in compiled.report["kernels"]]
     return compiled
+
+
+def without_copiers(compiled):
+    """`compiled` as it runs with no room for copies: any unaligned view takes a fallback."""
+    manifest = json.loads(compiled._files["manifest.json"])
+    for key in "copiers", "checksums":
+        manifest.pop(key, None)
+    return rd.Compiled(compiled._files | {"manifest.json": json.dumps(manifest).encode()})
 
 
 def kernels_run(compiled, *arguments, **options):

@@ -338,9 +338,9 @@ def documents(rng, size):
     typical={"B": 8, "S": 16384},
     trials=each("BS", (1, 532), (2, 37)),
     special=documents,
-    # The least and greatest label of each 64 tokens.
-    kernels=2,
-    stored=2 * 8 * 16384 // 64 * 8,
+    # The least and greatest label of each 64 tokens, and of each 1,024.
+    kernels=3,
+    stored=2 * 8 * (16384 // 64 + 16384 // 1024) * 8,
 )
 def packed(product, q, k, v, document):
     s = scores(product, q, k)

@@ -37,18 +37,26 @@ def test_generates_what_transformers_does(folder, capsys):
     assert "Of 33 products and attentions: all ran first-choice" in capsys.readouterr().out
 
 
-def test_a_fallback_is_noticed(folder, monkeypatch, capsys):
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_copy_or_a_fallback_is_noticed(folder, monkeypatch, capsys, has_room):
     import devices
     from compare import compare
+    from tilings import without_copiers
 
     # TMA cannot read a matrix that is stored by columns.
     def by_columns(_, array):
         return array.copy(order="F" if array.shape == (576, 576) else "C")
 
     monkeypatch.setattr(devices.Simulator, "upload", by_columns)
+    if not has_room:
+        compile_ = rd.Operator.compile
+        monkeypatch.setattr(
+            rd.Operator, "compile", lambda *x, **y: without_copiers(compile_(*x, **y))
+        )
     with pytest.raises(rd.Error, match="not every product and attention ran a first-choice"):
         compare(flags(folder, "--tokens=1", "w1 w2"))
-    assert re.search(r"attentions: decoder_stage\d+_0 took a fallback", capsys.readouterr().out)
+    problem = "an argument was copied" if has_room else r"decoder_stage\d+_0 took a fallback"
+    assert re.search(f"attentions: {problem}", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import accuracy
 import numpy as np
 import pytest
 from test_gradient_kernels import tilted
+from tilings import without_copiers
 
 import raddle as rd
 from raddle import bf16, f32, i32
@@ -34,7 +35,7 @@ def inputs(d, queries, keys):
 
 def assert_right(d, arguments, seed=0, **options):
     _, backward, kernels = compiled(d, **options)
-    found = kernels.simulate(*arguments, seed=seed, sm_count=2)
+    found = without_copiers(kernels).simulate(*arguments, seed=seed, sm_count=2)
     for ours, exact in zip(found, backward.reference(*arguments), strict=True):
         # The weights and the result are each rounded to bf16 once.
         assert accuracy.errors(ours, exact)[0] <= 2 * 2.0**-9

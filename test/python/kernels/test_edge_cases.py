@@ -14,7 +14,7 @@ from accuracy import assert_accurate, normal
 from decoding import decode, paged_decode
 from gemm import gemm
 from targets import TARGET
-from tilings import kernels_run
+from tilings import kernels_run, without_copiers
 from workloads import WORKLOADS, flip, log_sum_exp
 
 import raddle as rd
@@ -319,14 +319,16 @@ def one_element_in(a):
 def test_a_view_that_tma_cannot_take(rng, view, k):
     (kernel,) = product().kernels
     assert product().report["workspace_bytes"] == 0
-    result, names = kernels_run(product(), view(np.ones((70, k), "f2")), np.ones((k, 40), "f2"))
+    uncopied = without_copiers(product())
+    result, names = kernels_run(uncopied, view(np.ones((70, k), "f2")), np.ones((k, 40), "f2"))
     np.testing.assert_array_equal(result, np.full((70, 40), k))
     assert len(names) == 1
     assert names != [kernel.name]
 
     a, b = view(normal(rng, f16, 70, k)), normal(rng, f16, k, 40)
     reference = a.astype(np.float64) @ b.astype(np.float64)
-    assert_accurate(product().simulate(a, b), reference, accuracy.product(a, b))
+    for compiled in product(), uncopied:
+        assert_accurate(compiled.simulate(a, b), reference, accuracy.product(a, b))
 
 
 def tiling(compiled):

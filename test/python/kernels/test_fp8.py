@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from accuracy import assert_accurate, normal
 from gemm import batched_gemm
-from tilings import kernels_run
+from tilings import kernels_run, without_copiers
 
 import raddle as rd
 from raddle import bf16, f8e4m3, f8e5m2, f32
@@ -56,13 +56,17 @@ def compiled_product(dtype, across):
 
 @pytest.mark.parametrize(("dtype", "across"), [(f8e4m3, False), (f8e4m3, True), (f8e5m2, True)])
 def test_small_integers_multiply_exactly(rng, dtype, across):
-    compiled = compiled_product(dtype, across)
-    assert_one_fp8_kernel(compiled, 2)
-    for k, n, kernel in (400, 272, "product_0"), (37, 21, "product_fallback"):
+    whole = compiled_product(dtype, across)
+    assert_one_fp8_kernel(whole, 2)
+    for compiled, k, n, kernel in [
+        (whole, 400, 272, "product_0"),
+        (whole, 37, 21, "product_0"),
+        (without_copiers(whole), 37, 21, "product_fallback"),
+    ]:
         a, b = rng.integers(-4, 5, (150, k)), rng.integers(-4, 5, (k, n))
         stored = (b if across else b.T).astype(dtype.numpy, order="C")
         result, ran = kernels_run(compiled, a.astype(dtype.numpy), stored, sm_count=2)
-        assert ran == [kernel]
+        assert ran[-1] == kernel
         np.testing.assert_array_equal(result, a @ b)
 
 
@@ -151,7 +155,7 @@ def test_causal_attention_with_block_scales(rng):
     assert_accurate(result, *expected)
 
     strided = np.repeat(v, 2, -1)[..., ::2]
-    result, ran = kernels_run(compiled, q, k, strided, *scales)
+    result, ran = kernels_run(without_copiers(compiled), q, k, strided, *scales)
     assert ran == ["block_scaled_attention_fallback"]
     assert_accurate(result, *expected)
 

@@ -7,6 +7,7 @@ from accuracy import assert_accurate, normal
 from attention import causal_attention
 from linear import linear_cross_entropy
 from rows import softmax
+from tilings import without_copiers
 
 import raddle as rd
 
@@ -117,7 +118,9 @@ def test_the_fallback_takes_any_view_and_ignores_unseen_nans():
     spaced = np.full((1, 2, 150, 129), np.nan, v.dtype)
     spaced[..., 1::2] = v
     trace = {}
-    result = compiled.simulate(q, np.asfortranarray(k), spaced[..., 1::2], trace=trace)
+    result = without_copiers(compiled).simulate(
+        q, np.asfortranarray(k), spaced[..., 1::2], trace=trace
+    )
     assert list(trace) == [compiled.kernels[0].fallback.name]
     assert_accurate(result, *accuracy.attention(q, k, v, accuracy.causal(100, 150)))
 
