@@ -180,7 +180,9 @@ def test_gradient_is_right_and_stores_nothing_large(name, saved):
         large = 2 * math.prod(queries[:3]) * keys[2]
         # Scores that are stored take a kernel of their own.
         stores = backward.report["workspace_bytes"] >= large
-        assert len(backward.kernels) <= (4 if saved else 6) + stores
+        # Each of two sweeps has a rough summary of so many labels.
+        summaries = 2 if name == "packed" else 0
+        assert len(backward.kernels) <= (4 if saved else 6) + stores + summaries
     residuals = sum(4 * math.prod(sizes.evaluate(x.shape, workload.typical)) for x in kept)
 
     def is_lean(report):
