@@ -11,6 +11,7 @@ add_subdirectory(Formula)
 
 # The compiler's stages, in order.
 add_subdirectory(Import)
+add_subdirectory(Expand)
 add_subdirectory(Normalize)
 add_subdirectory(Partition)
 add_subdirectory(Fuse)
@@ -24,7 +25,7 @@ add_subdirectory(Package)
 raddle_tablegen(${PROJECT_SOURCE_DIR}/include/raddle/Passes.td raddle/Passes.h.inc
   -gen-pass-decls -name Nesting)
 raddle_library(RaddlePipeline Offload.cpp Pipeline.cpp RetryOnSpill.cpp LINK
-  RaddleImport RaddleNormalize RaddlePartition RaddleFuse RaddleGradient
+  RaddleImport RaddleExpand RaddleNormalize RaddlePartition RaddleFuse RaddleGradient
   RaddleTile RaddleSchedule RaddleSpecialize RaddleProtocol RaddleEmit RaddlePackage)
 
 # These link nothing of the compiler.

@@ -22,6 +22,7 @@
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
 #include "raddle/Emit/Passes.h"
+#include "raddle/Expand/Passes.h"
 #include "raddle/Fuse/Passes.h"
 #include "raddle/Gradient/Passes.h"
 #include "raddle/Import/Passes.h"
@@ -32,6 +33,7 @@
 #include "raddle/Protocol/Passes.h"
 #include "raddle/Schedule/Passes.h"
 #include "raddle/Specialize/Passes.h"
+#include "raddle/Target/Architecture.h"
 #include "raddle/Tile/Passes.h"
 
 using namespace mlir;
@@ -52,6 +54,7 @@ static void buildRegionFusion(OpPassManager &pm,
   pm.addPass(
       fuse::createTileWindows({options.target, options.machine, typical}));
   add(fuse::createSplitIndices());
+  add(fuse::createUnrollWindows());
   pm.addPass(
       fuse::createMergeIndices({options.target, options.machine, typical}));
   add(fuse::createSumBytesExactly());
@@ -91,6 +94,17 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   auto typical = llvm::to_vector(options.typical);
   OpPassManager fusion(ModuleOp::getOperationName());
   buildRegionFusion(fusion, options);
+  pm.addPass(
+      fuse::createSelectRanks({options.target, options.machine, typical}));
+  pm.addPass(
+      fuse::createResolveWriters({options.target, options.machine, typical}));
+  pm.addPass(
+      fuse::createGroupFactors({options.target, options.machine, typical}));
+  // Atomic adds serve the same sums.
+  if (const Architecture *target = Architecture::find(options.target);
+      !options.unorderedAdds || !target || !target->addsInMemory)
+    pm.addPass(
+        fuse::createGroupTerms({options.target, options.machine, typical}));
   pm.addNestedPass<func::FuncOp>(fuse::createFlattenSweeps());
   pm.addNestedPass<func::FuncOp>(fuse::createReduceByDigits());
   pm.addPass(
@@ -99,6 +113,7 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
       {options.target, options.machine, typical, options.regions, {fusion}}));
   buildRegionFusion(pm, options);
   pm.addPass(fuse::createInlinePlans());
+  pm.addPass(fuse::createPlaceUpdates());
 }
 
 /// Tile: from a function to a few alternative kernels.
@@ -191,6 +206,7 @@ void registerDialects(DialectRegistry &registry) {
 
 void registerPasses() {
   registerImportPasses();
+  fuse::registerExpandPasses();
   fuse::registerNormalizePasses();
   fuse::registerPartitionPasses();
   fuse::registerFusePasses();

@@ -138,6 +138,42 @@ LogicalResult TensorOp::verify() {
   return success();
 }
 
+LogicalResult UpdateOp::verify() {
+  RankedTensorType type = getType();
+  if (type.getRank() != std::ssize(getSubscripts()))
+    return emitOpError("has ") << getSubscripts().size() << " subscripts for "
+                               << type.getRank() << " axes";
+  Builder b(getContext());
+  Type wanted = getKind() == UpdateKind::Set            ? getReadType(type)
+                : isa<FloatType>(type.getElementType()) ? Type(b.getF32Type())
+                                                        : b.getI64Type();
+  if (getValue().getType() != wanted)
+    return emitOpError("needs a value of ") << wanted << " for " << type;
+  return verifyIndices(*this, getIndices());
+}
+
+LogicalResult EmptyOp::verify() {
+  if (!llvm::equal(getShape(), getType().getShape(), matchesExtent))
+    return emitOpError("has sizes that do not match ") << getType();
+  for (Operation *user : getResult().getUsers())
+    if (isa<ReadOp>(user))
+      return emitOpError("cannot be read");
+  return success();
+}
+
+LogicalResult
+NthOp::inferReturnTypes(MLIRContext *context, std::optional<Location>,
+                        ValueRange operands, DictionaryAttr attributes,
+                        OpaqueProperties properties, RegionRange regions,
+                        SmallVectorImpl<Type> &types) {
+  Adaptor op(operands, attributes, properties, regions);
+  types.push_back(op.getPosition() ? IntegerType::get(context, 64)
+                                   : op.getTerm().getType());
+  return success();
+}
+
+LogicalResult NthOp::verify() { return verifyIndices(*this, getIndex()); }
+
 //===----------------------------------------------------------------------===//
 // The fused form
 //===----------------------------------------------------------------------===//

@@ -76,8 +76,8 @@ def Alg_IndexOp : Alg_Op<"index",
     multiples no block of the index is to straddle.
 
     In a stage, an axis of a result may be `at` a position that is computed from
-    other indices. The stage then ranges over those, and writes each element
-    once. A position past the size writes nothing.
+    other indices, or from data. The stage then ranges over those indices. A position
+    out of range writes nothing.
 
     ```mlir
     %i = alg.index "i" size "M"
@@ -198,6 +198,87 @@ def Alg_TensorOp : Alg_Op<"tensor", [Pure]> {
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = [{
     $value `axes` `(` $axes `)` attr-dict `:` type($value) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Alg_UpdateKind : I32EnumAttr<"UpdateKind", "a kind of update", [
+    I32EnumAttrCase<"Set", 0, "set">,
+    I32EnumAttrCase<"Add", 1, "add">,
+    I32EnumAttrCase<"Max", 2, "max">,
+    I32EnumAttrCase<"Min", 3, "min">]> {
+  let cppNamespace = "::raddle::alg";
+}
+
+def Alg_UpdateOp : Alg_Op<"update", [Pure, AttrSizedOperandSegments,
+    AllTypesMatch<["base", "result"]>]> {
+  let summary = "A tensor with some elements changed";
+  let description = [{
+    Each combination of `indices` at which `mask` holds is a *writer*, which
+    brings `value` to the element of `base` at `subscripts`. Out of range,
+    negative included, it brings nothing. The indices must include all that are
+    free in those operands.
+
+    With `set`, the element is the value of its last writer, where the last index
+    runs fastest. The value's type is that of a read. With `add`, `max` and `min`
+    it is f32 or i64, as the elements are floats or not. The element and its
+    writers are then reduced in that type, and converted once; an integer wraps
+    to the element type before it is compared.
+
+    `unique` promises that no element has two writers.
+
+    ```mlir
+    %new = alg.update set %k into %cache[%slot, %d] over(%t, %d) unique : bf16, tensor<?x128xbf16>
+    ```
+  }];
+  let arguments = (ins Alg_UpdateKind:$kind, Alg_Scalar:$value, AnyRankedTensor:$base,
+                       Variadic<I64>:$subscripts, Variadic<I64>:$indices,
+                       Optional<I1>:$mask, UnitAttr:$unique);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $kind $value `into` $base `[` $subscripts `]` `over` `(` $indices `)`
+    (`where` $mask^)? (`unique` $unique^)? attr-dict `:` type($value) `,` type($base)
+  }];
+  let hasVerifier = 1;
+}
+
+def Alg_EmptyOp : Alg_Op<"empty"> {
+  let summary = "A tensor whose elements may be anything";
+  let description = [{
+    It can only be the base of an update, and saves filling what is never read.
+
+    ```mlir
+    %order = alg.empty ["T"] : tensor<?xi64>
+    ```
+  }];
+  let arguments = (ins TypedArrayAttrBase<Alg_SizeExpr, "sizes">:$shape);
+  let results = (outs Res<AnyRankedTensor, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$shape attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Alg_NthOp : Alg_Op<"nth", [Pure, DeclareOpInterfaceMethods<InferTypeOpInterface>]> {
+  let summary = "The term that has some rank in a sorted order, or its position";
+  let description = [{
+    Sorts the `term`s at which `mask` holds along `index`, and binds that. A NaN
+    is greater than any number, and equal terms keep their order. The result is
+    the one at `rank`, or its `position`.
+
+    Only the first `count` ranks exist. A missing term is the result of an empty
+    `max` if the order is `descending`, and else of an empty `min`. Its position is -1.
+
+    ```mlir
+    %best = alg.nth %r of 8 descending position %score over(%e) : f32
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[F32, I64]>:$term, I64:$index, I64:$rank,
+                       Optional<I1>:$mask, Alg_SizeExpr:$count,
+                       UnitAttr:$descending, UnitAttr:$position);
+  let results = (outs AnyTypeOf<[F32, I64]>:$result);
+  let assemblyFormat = [{
+    $rank `of` custom<SizeExpr>($count) (`descending` $descending^)?
+    (`position` $position^)? $term `over` `(` $index `)` (`where` $mask^)?
+    attr-dict `:` type($term)
   }];
   let hasVerifier = 1;
 }

@@ -31,7 +31,16 @@ static LogicalResult verifySignatureAttr(Operation *op, Type type,
       return op->emitError("alg.name must be a string");
     return success();
   }
-  if (attr.getName() == kInPlaceAttr && isa<UnitAttr>(attr.getValue()))
+  if (attr.getName() == kInPlaceAttr) {
+    auto number = dyn_cast<IntegerAttr>(attr.getValue());
+    ArrayRef<Type> results = cast<FunctionOpInterface>(op).getResultTypes();
+    if (!number || number.getValue().uge(results.size()) ||
+        results[number.getValue().getZExtValue()] != type)
+      return op->emitError("alg.in_place must be the number of a result of ")
+             << type;
+    return success();
+  }
+  if (attr.getName() == kUniqueAttr && isa<UnitAttr>(attr.getValue()))
     return success();
   if (attr.getName() == kSourcesAttr && isSourceList(attr.getValue()))
     return success();
@@ -87,11 +96,16 @@ LogicalResult AlgDialect::verifyOperationAttribute(Operation *op,
           .Cases({kInPlaceAttr, kUnorderedAttr, kSummaryAttr},
                  isFlag && isTensor)
           .Cases({kPlacingAttr, kAnyOrderAttr}, isFlag && isa<ReduceOp>(op))
+          .Case(kAtomicAttr, isa<StringAttr>(value) && isTensor &&
+                                 symbolizeUpdateKind(cast<StringAttr>(value)))
           .Case(kInRangeAttr, isFlag && isa<ReadOp>(op))
           .Case(kStorageAttr, is16BitType(value) && isTensor &&
                                   op->getOperand(0).getType().isF32())
           .Case(kSourcesAttr, isSourceList(value) && isTensor)
-          .Case(kTypicalAttr, isa<DenseIntElementsAttr>(value) && isTensor)
+          .Case(kTypicalAttr, isa<IndexOp>(op)
+                                  ? count > 0
+                                  : isa<DenseIntElementsAttr>(value) &&
+                                        isa<TensorOp, UpdateOp>(op))
           .Case(kFusedAttr, isFlag && isFunction)
           .Case(kStageAttr, count >= 0 && isTensor)
           .Cases({kPartsAttr, kChunkLengthAttr}, count > 0 && isa<IndexOp>(op))

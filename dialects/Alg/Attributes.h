@@ -22,6 +22,7 @@ inline constexpr llvm::StringLiteral kNameAttr = "alg.name";
 inline constexpr llvm::StringLiteral kShapeAttr = "alg.shape";
 /// On a tensor of integers or conditions: data like that of a usual call, as
 /// dense integers. It guides choices, and never limits what works.
+/// On an index: how many of its positions a mask usually keeps.
 inline constexpr llvm::StringLiteral kTypicalAttr = "alg.typical";
 /// On an `alg.index`: into how many parts its sweeps are split.
 inline constexpr llvm::StringLiteral kPartsAttr = "alg.parts";
@@ -62,12 +63,21 @@ inline constexpr llvm::StringLiteral kSummaryAttr = "alg.summary";
 /// On a function: it is a plan or a stage, and Fuse has finished with it.
 inline constexpr llvm::StringLiteral kFusedAttr = "alg.fused";
 
-/// On a tensor, and then on the argument that it becomes: the stage that reads
-/// it writes its last result in the same memory.
+/// On an argument: the number of the result that is written into its memory. On
+/// a tensor, with no number: the stage that reads it writes its last result
+/// there.
 inline constexpr llvm::StringLiteral kInPlaceAttr = "alg.in_place";
-/// On such a result, whose value is a read of that tensor plus sums of
-/// `select(position == place, term, 0)`. Blocks add each term at its place, in
-/// no fixed order. Either
+
+/// On a result of a stage's signature: data says where its elements go, and
+/// none is to be written twice.
+inline constexpr llvm::StringLiteral kUniqueAttr = "alg.unique";
+
+/// On a stage's result of integers that is in place: the `UpdateKind`, by name,
+/// with which each element is combined atomically with what is there.
+inline constexpr llvm::StringLiteral kAtomicAttr = "alg.atomic";
+/// On a result that is in place, whose value is a read of that tensor plus sums
+/// of `select(position == place, term, 0)`. Blocks add each term at its place,
+/// in no fixed order. Either
 /// - the place is an axis, and the result has a stage of its own; or
 /// - the term is a product over an axis of the stage's other results, and the
 ///   position is the index of their sweep. The last three axes are then its

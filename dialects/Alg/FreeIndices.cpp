@@ -14,7 +14,9 @@ using namespace raddle::alg;
 
 ValueRange raddle::alg::getBoundIndices(Operation *op) {
   return llvm::TypeSwitch<Operation *, ValueRange>(op)
-      .Case<ReduceOp, ReorderedOp>([](auto sum) { return sum.getIndices(); })
+      .Case<ReduceOp, ReorderedOp, UpdateOp>(
+          [](auto op) { return op.getIndices(); })
+      .Case([](NthOp nth) { return nth->getOperands().slice(1, 1); })
       .Case([](TensorOp tensor) { return tensor.getAxes(); })
       .Case([](ContractOp contract) {
         return contract->getOperands().take_back();
@@ -52,8 +54,9 @@ IndexSet FreeIndices::compute(Value value) {
   if (isa<IndexOp>(op))
     indices.insert(value);
   // A tensor has none, and all the program may lie behind it.
-  for (Value operand : op->getOperands().drop_front(isa<ReadOp>(op) ? 1 : 0))
-    indices.set_union(get(operand));
+  for (Value operand : op->getOperands())
+    if (!isa<ReadOp, UpdateOp>(op) || !isa<TensorType>(operand.getType()))
+      indices.set_union(get(operand));
   indices.set_subtract(getBoundIndices(op));
   return indices;
 }

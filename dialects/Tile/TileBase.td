@@ -83,6 +83,7 @@ def Tile_PlanAttr : AttrDef<Tile_Dialect, "Plan"> {
       DefaultValuedParameter<"int64_t", "0">:$cache_bytes,
       DefaultValuedParameter<"int64_t", "0">:$persistence,
       DefaultValuedParameter<"int64_t", "1">:$cluster,
+    DefaultValuedParameter<"int64_t", "1">:$residents,
       DefaultValuedParameter<"bool", "false">:$stores_boxes,
       DefaultValuedParameter<"int64_t", "0">:$polynomial);
   let assemblyFormat = "`<` struct(params) `>`";

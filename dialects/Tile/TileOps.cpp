@@ -249,8 +249,9 @@ LogicalResult BroadcastOp::verify() {
 
 LogicalResult PermuteOp::verify() {
   int64_t count = getLayout(getType()).getNumRegisters();
-  if (std::ssize(getFrom()) != count ||
-      llvm::any_of(getFrom(), [&](int64_t n) { return n < -1 || n >= count; }))
+  if (std::ssize(getFrom()) != count || llvm::any_of(getFrom(), [&](int64_t n) {
+        return n < -1 || n >= count * getNumOperands();
+      }))
     return emitOpError("must name a source for each of ")
            << count << " elements";
   return success();
@@ -586,8 +587,8 @@ bool StoreOp::swapsVectors() {
   Type type = getValue().getType();
   return hasSetLayout(type) && getShape(type)[1] % (2 * setStride) == 0 &&
          getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16 &&
-         getContiguous() == 1 && getSpacing() == 1 && !getRun() && !getAdds() &&
-         !getArchitecture(*this).isAmd();
+         getContiguous() == 1 && getSpacing() == 1 && !getRun() &&
+         !getAtomic() && !getArchitecture(*this).isAmd();
 }
 
 SharedType StoreOp::getPiece() {
@@ -608,10 +609,13 @@ LogicalResult StoreOp::verify() {
        !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(value))))
     return emitOpError("can store as a box only a 16-bit accumulator, with its "
                        "rows along an axis before the last");
-  if (getAdds() &&
-      (!getArchitecture(*this).addsInMemory || !getOrigin().empty() ||
-       !getElementTypeOrSelf(value).isF32()))
-    return emitOpError("can add only f32, by threads, where the target can");
+  Type element = getElementTypeOrSelf(value);
+  bool canCombine = element.isInteger(32) || element.isInteger(64) ||
+                    (element.isF32() && getAtomic() == Combiner::Sum &&
+                     getArchitecture(*this).addsInMemory);
+  if (getAtomic() && (!canCombine || !getOrigin().empty()))
+    return emitOpError("can be atomic only by threads: on i32, on i64, or in "
+                       "adding f32 where the target can");
   if (getRun() && (*getRun() != 8 || getLayout(value).splitsRows() ||
                    !hasAccumulatorLayout(value, getArchitecture(*this))))
     return emitOpError("takes runs only of the 8 columns that a quad holds");

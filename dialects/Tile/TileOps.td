@@ -32,8 +32,9 @@ def Tile_KernelOp : Tile_Op<"kernel",
     one cannot be. A block's rows are cut into sub-tiles, each of which one role
     of `warps` warps computes.
 
-    A `persistent` kernel is launched with at most one block for each
-    multiprocessor, and loops over the numbers that `blocks` counts. Blocks start
+    So many `residents` share a multiprocessor's registers and shared memory.
+    A `persistent` kernel is launched with no more blocks than can be resident,
+    and loops over the numbers that `blocks` counts. Blocks start
     in groups of `cluster`, and two that are `paired` multiply as one. A later
     `variant` serves sizes that earlier ones decline.
 
@@ -55,6 +56,7 @@ def Tile_KernelOp : Tile_Op<"kernel",
                        UnitAttr:$fallback,
                        UnitAttr:$persistent, UnitAttr:$paired,
                        DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive, IntMaxValue<8>]>, "1">:$cluster,
+                       DefaultValuedAttr<ConfinedAttr<Tile_Int, [IntPositive, IntMaxValue<2>]>, "1">:$residents,
                        DefaultValuedAttr<Tile_Int, "0">:$variant,
                        DefaultValuedAttr<Tile_Int, "4">:$warps,
                        DefaultValuedAttr<Tile_Int, "0">:$spare_registers,
@@ -291,12 +293,15 @@ def Tile_BroadcastOp : Tile_Op<"broadcast",
   let hasVerifier = 1;
 }
 
-def Tile_PermuteOp : Tile_Op<"permute", [Pure, AllTypesMatch<["source", "result"]>]> {
+def Tile_PermuteOp : Tile_Op<"permute", [Pure, SameOperandsAndResultType]> {
   let summary = "Reorders the elements that each thread holds";
-  let description = [{ Element n is the one that `from` names, or 0 for -1. }];
-  let arguments = (ins Tile_Registers:$source, DenseI64ArrayAttr:$from);
+  let description = [{
+    Element n is the one that `from` names, or 0 for -1. The elements of each
+    source are numbered on from those of the last.
+  }];
+  let arguments = (ins Variadic<Tile_Registers>:$sources, DenseI64ArrayAttr:$from);
   let results = (outs Tile_Registers:$result);
-  let assemblyFormat = "$source `from` $from attr-dict `:` type($source)";
+  let assemblyFormat = "$sources `from` $from attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -607,11 +612,13 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure, SameOperandsAndResultShape]> {
   let description = [{
     Neighbours along dimension `contiguous` are close in memory. Each `vector` of
     them is one aligned access, which uses only the first's offset and flag.
-    An `early` read has been scheduled ahead of its uses, and stays there.
+    An `early` read has been scheduled ahead of its uses, and stays there. What is
+    `overwritten` by the thread's next store must be read before that.
   }];
   let arguments = (ins Tile_Int:$tensor, Tile_ValueOf<I64>:$offsets,
                        Tile_ValueOf<I1>:$valid, OptionalAttr<Tile_Dim>:$contiguous,
-                       DefaultValuedAttr<Tile_Int, "1">:$vector, UnitAttr:$early);
+                       DefaultValuedAttr<Tile_Int, "1">:$vector, UnitAttr:$early,
+                       UnitAttr:$overwritten);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $tensor `[` $offsets `]` `if` $valid attr-dict `:` type($offsets) `,`
@@ -705,7 +712,7 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
     its rows along `row_axis`. They then go through shared memory and TMA, if the
     tensor allows.
 
-    One that `adds` does so atomically, and may be in the pipelined loop. With a
+    An `atomic` one combines them with what is there, and may be in the pipelined loop. With a
     `run`, each that many columns are neighbours and aligned, and it is the runs
     that are `stride` apart.
   }];
@@ -714,7 +721,8 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
                        I32:$columns, I64:$stride, Tile_Int:$subtile,
                        OptionalAttr<Tile_Dim>:$contiguous,
                        OptionalAttr<Tile_Int>:$role, Variadic<I32>:$origin,
-                       DefaultValuedAttr<Tile_Int, "0">:$row_axis, UnitAttr:$adds,
+                       DefaultValuedAttr<Tile_Int, "0">:$row_axis,
+                       OptionalAttr<Tile_Combiner>:$atomic,
                        OptionalAttr<Tile_Int>:$run,
                        DefaultValuedAttr<Tile_Int, "1">:$spacing);
   let assemblyFormat = [{

@@ -27,6 +27,8 @@ constexpr double withUnevenShares = 1.25;
 
 /// Blocks that share loads wait for each other's slowest warp. It is measured.
 constexpr double inLockstep = 1.02;
+/// Nothing keeps blocks that share a multiprocessor out of phase.
+constexpr double withResidents = 1.1;
 
 /// Where warps hold all their factors, a kernel that no solver must fit may
 /// want this many times the registers. It spills, and is then taken to be so
@@ -38,11 +40,12 @@ constexpr double mostOverflow = 1.5, withSpills = 8;
 constexpr double cachedInstructions = 4096;
 
 /// The blocks that share a multiprocessor. One with a loading role takes all of
-/// the registers.
+/// the registers that it may.
 static int64_t countResidents(KernelOp kernel, const Estimate &estimate,
                               const Machine &machine) {
-  if (!kernel.collect<LoadOp>().empty() || kernel.getPersistent())
-    return 1;
+  if (!kernel.collect<LoadOp>().empty() || kernel.getPersistent() ||
+      kernel.getResidents() > 1)
+    return kernel.getResidents();
   int64_t warps = kernel.getWarps() * kernel.getNumSubtiles();
   return std::max<int64_t>(
       std::min(
@@ -99,7 +102,7 @@ class KernelModel {
 public:
   KernelModel(KernelOp kernel, func::FuncOp function, const Machine &machine)
       : kernel(kernel), loops(kernel.getLoops()), function(function),
-        machine(machine),
+        machine(machine.getShare(kernel.getResidents())),
         subtiles(static_cast<double>(kernel.getNumSubtiles())) {}
 
   Estimate run() {
@@ -131,6 +134,8 @@ public:
 
     if (kernel.getPersistent() && isUneven(kernel))
       estimate.risk *= withUnevenShares;
+    if (kernel.getResidents() > 1)
+      estimate.risk *= withResidents;
     if (kernel.getCluster() > 1 && !kernel.getPaired())
       estimate.risk *= inLockstep;
     if (!kernel.getReportAttr().getAs<ArrayAttr>("off_tensor_cores").empty())
@@ -224,6 +229,7 @@ private:
     for (LoopOp loop : loops) {
       Trip trip =
           timeTrip(loop, kernel.getNumSubtiles(),
+                   std::min(waves, static_cast<double>(kernel.getResidents())),
                    countSlotBytes(loop) > 0 ? slots : std::nullopt, machine);
       double trips = countTrips(loop);
       steady += trips * trip.cycles;
@@ -263,7 +269,7 @@ private:
   KernelOp kernel;
   SmallVector<LoopOp> loops;
   func::FuncOp function;
-  const Machine &machine;
+  Machine machine;
   double subtiles, waves = 1;
   /// The cycles that a card loses if it lacks the power for its full clock.
   double throttled = 0;

@@ -47,7 +47,7 @@ struct TripModel {
   double countRole(const Cost &trip) {
     return (countOwn(trip) + trip.stall +
             (isAsync() ? 0 : trip[Unit::Tensor])) /
-           subtiles;
+           (subtiles * blocks);
   }
 
   /// The least interval that the scheduler can hope for.
@@ -71,7 +71,8 @@ struct TripModel {
                  machine.getRate(product.getAtom());
       }
     return waits > 0
-               ? (waits + countOwn(trip) / lonePace + trip.stall) / subtiles
+               ? (waits + (countOwn(trip) / lonePace + trip.stall) / blocks) /
+                     subtiles
                : 0;
   }
 
@@ -121,17 +122,25 @@ struct TripModel {
   double subtiles;
   std::optional<int64_t> slots;
   const Machine &machine;
+  double blocks = 1;
 };
 } // namespace
 
-Trip timeTrip(LoopOp loop, int64_t subtiles, std::optional<int64_t> slots,
-              const Machine &machine) {
+Trip timeTrip(LoopOp loop, int64_t subtiles, double blocks,
+              std::optional<int64_t> slots, const Machine &machine) {
   TripModel model = {loop, static_cast<double>(subtiles), slots, machine};
   Cost cost = estimateCost(*loop.getBody(), machine);
   double meetings = model.countMeetings() *
                     static_cast<double>(2 * machine.issueCycles.synchronize);
+  // The scheduler sees one block. To the chip, the others are more sub-tiles.
+  TripModel together = model;
+  together.blocks = blocks;
+  Cost all;
+  all.add(cost, blocks);
   return {.interval = model.findInterval(cost),
-          .cycles = model.addLoadWaits(model.countTrip(cost) + meetings, cost),
+          .cycles = together.addLoadWaits(
+                        together.countTrip(all) + blocks * meetings, all) /
+                    blocks,
           .products = countProducts(*loop.getBody(), cost),
           .throttled = model.isAsync() ? (interference - asyncInterference) *
                                              countOthers(cost)

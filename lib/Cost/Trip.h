@@ -24,9 +24,11 @@ struct Trip {
   bool isAsync = false;
 };
 
-/// `slots` is how deep the loop's rings can be, if it has any.
-Trip timeTrip(LoopOp loop, int64_t subtiles, std::optional<int64_t> slots,
-              const Machine &machine);
+/// `slots` is how deep the loop's rings can be, if it has any. The
+/// multiprocessor runs so many `blocks` at once, and the trip is its share of
+/// their time.
+Trip timeTrip(LoopOp loop, int64_t subtiles, double blocks,
+              std::optional<int64_t> slots, const Machine &machine);
 
 } // namespace raddle::tile
 

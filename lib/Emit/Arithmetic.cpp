@@ -173,7 +173,9 @@ void Arithmetic::emit(ColumnsOp op) {
 }
 
 void Arithmetic::emit(PermuteOp op) {
-  Values elements = registers.getElements(op.getSource());
+  Values elements;
+  for (Value source : op.getSources())
+    elements.append(registers.getElements(source));
   Value zero =
       arith::ConstantOp::create(b, b.getZeroAttr(getHeldType(op.getType())));
   registers.setElements(op,

@@ -91,6 +91,8 @@ Attribute Emitter::countBlocks() {
   if (!kernel.getPersistent())
     return kernel.getBlocks();
   Attribute room = alg::getMultiprocessorsExpr(b.getContext());
+  if (kernel.getResidents() > 1)
+    room = makeSize(Multiply, room, kernel.getResidents());
   if (Attribute size = b.getI64IntegerAttr(kernel.getCluster());
       kernel.getCluster() > 1)
     room = makeSize(

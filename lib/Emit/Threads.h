@@ -67,11 +67,11 @@ public:
   virtual void storeGlobal(mlir::Value address, int64_t offset,
                            llvm::ArrayRef<mlir::Value> elements,
                            mlir::Value valid) = 0;
-  /// Only for a target whose stores may add.
-  virtual void addGlobal(mlir::Value, int64_t, llvm::ArrayRef<mlir::Value>,
-                         mlir::Value) {
-    llvm_unreachable("this target has no unordered adds");
-  }
+  /// Atomically, and in no order with other accesses.
+  virtual void combineGlobal(tile::Combiner kind, mlir::Value address,
+                             int64_t offset,
+                             llvm::ArrayRef<mlir::Value> elements,
+                             mlir::Value valid) = 0;
   /// A null `valid` counts as true.
   virtual void storeShared(mlir::Value address, mlir::ValueRange words,
                            mlir::Value valid) = 0;

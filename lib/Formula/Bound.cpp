@@ -70,8 +70,19 @@ double boundMemory(func::FuncOp func, const Setting &setting) {
   double bytes = 0;
   for (double own : llvm::make_second_range(moved))
     bytes += own;
-  for (Value result : func.front().getTerminator()->getOperands())
-    bytes += setting.countBytes(result);
+  for (OpOperand &result : func.front().getTerminator()->getOpOperands()) {
+    Value start = result.get();
+    double written = 0;
+    for (; auto update = start.getDefiningOp<alg::UpdateOp>();
+         start = update.getBase())
+      written = std::max(written, setting.count(update.getIndices()));
+    // An update in place leaves the other elements alone, and any other copies
+    // them.
+    auto argument = dyn_cast<BlockArgument>(start);
+    bool isInPlace =
+        argument && func.getArgAttr(argument.getArgNumber(), alg::kInPlaceAttr);
+    bytes += setting.countBytes(start, isInPlace ? written : HUGE_VAL);
+  }
   return toSeconds(bytes / setting.machine.getRate(Unit::Dram),
                    setting.machine);
 }
@@ -84,7 +95,7 @@ double boundProducts(func::FuncOp func, const Setting &setting) {
   Forms forms(func);
   llvm::MapVector<const Form *, double> cycles;
   for (auto sum : func.getOps<alg::ReduceOp>()) {
-    if (!hasRowsAndColumns(sum, free))
+    if (!hasRowsAndColumns(sum, free) && !isMatrixProduct(sum, free))
       continue;
     Mask needed = needs.lookup(sum);
     needed.add(sum.getMask());
@@ -100,6 +111,11 @@ double boundProducts(func::FuncOp func, const Setting &setting) {
                   (atom.family->usesTensorCores() ? machine.getThrottle() : 1));
   }
   return toSeconds(llvm::sum_of(llvm::make_second_range(cycles), 0.0), machine);
+}
+
+bool Bound::isReported(func::FuncOp func) {
+  auto report = func->getAttrOfType<DictionaryAttr>(kReportAttr);
+  return report && report.contains("bound");
 }
 
 Bound Bound::read(func::FuncOp func) {

@@ -13,6 +13,7 @@ namespace raddle::fuse {
 
 /// In seconds. The longer of the two is the bound.
 struct Bound {
+  static bool isReported(mlir::func::FuncOp func);
   /// The one in the function's report.
   static Bound read(mlir::func::FuncOp func);
   void report(mlir::func::FuncOp func) const;

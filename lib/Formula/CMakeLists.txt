@@ -11,11 +11,13 @@ raddle_library(RaddleFormula
   IntegerRange.cpp
   KeptShare.cpp
   Mask.cpp
+  ProgramBuilder.cpp
   Rounding.cpp
   Sample.cpp
   ScalarBuilder.cpp
   Setting.cpp
   Stages.cpp
   SumOfProducts.cpp
+  Writers.cpp
   LINK RaddleAlgDialect RaddleImport RaddleMachine)
 target_include_directories(RaddleFormula PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib>)

@@ -9,6 +9,9 @@
 #include "Alg/AlgOps.h"
 #include "mlir/IR/Matchers.h"
 
+#include "Formula/Formula.h"
+#include "Formula/IntegerRange.h"
+
 using namespace mlir;
 using namespace raddle;
 using namespace raddle::fuse;
@@ -219,7 +222,44 @@ static Value fromComparison(ScalarBuilder &b, arith::CmpIOp op) {
              : Value();
 }
 
+/// Compares the top bits of an integer, as a fraction, with a constant: by
+/// comparing the integer.
+static Value fromFraction(ScalarBuilder &b, arith::CmpFOp op) {
+  using enum arith::CmpFPredicate;
+  constexpr int64_t largestExact = 1 << 24;
+  arith::CmpFPredicate predicate = op.getPredicate();
+  bool isFlipped = getReal(op.getLhs()).has_value();
+  std::optional<float> limit = getReal(op->getOperand(isFlipped ? 0 : 1));
+  auto scaled =
+      op->getOperand(isFlipped ? 1 : 0).getDefiningOp<arith::MulFOp>();
+  auto convert =
+      scaled ? scaled.getLhs().getDefiningOp<arith::SIToFPOp>() : nullptr;
+  auto shift =
+      convert ? convert.getIn().getDefiningOp<arith::ShRSIOp>() : nullptr;
+  if (!shift || !limit || !std::isfinite(*limit) || !isWord(shift.getLhs()) ||
+      !llvm::is_contained({OLT, OLE, OGT, OGE}, predicate))
+    return {};
+  int exponent = 0;
+  float unit = getReal(scaled.getRhs()).value_or(0);
+  int64_t bits = getSmallConstant(shift.getRhs()).value_or(-1);
+  if (std::frexp(unit, &exponent) != 0.5F || std::abs(exponent) > 64 ||
+      bits < 0 || bits > 32 || findRange(shift).second > largestExact)
+    return {};
+  bool keepsBelow = (predicate == OLT || predicate == OLE) != isFlipped;
+  bool isStrict = predicate == OLT || predicate == OGT;
+  double count = static_cast<double>(*limit) / unit;
+  double first =
+      keepsBelow == isStrict ? std::ceil(count) : std::floor(count) + 1;
+  Value least = b.integer(
+      static_cast<int64_t>(std::clamp<double>(first, 0, largestExact + 1))
+      << bits);
+  return simplifyInteger(
+      b, b.make<arith::CmpIOp>(keepsBelow ? slt : sge, shift.getLhs(), least));
+}
+
 static Value canonicalizeCondition(ScalarBuilder &b, Operation *op) {
+  if (auto compare = dyn_cast<arith::CmpFOp>(op))
+    return fromFraction(b, compare);
   if (auto compare = dyn_cast<arith::CmpIOp>(op))
     return fromComparison(b, compare);
   if (auto both = dyn_cast<arith::AndIOp>(op))

@@ -34,17 +34,15 @@ Digits::Digits(Value index, int64_t members) : index(index), members(members) {
 }
 
 Value Digits::getPosition(ScalarBuilder &b) const {
-  return b.make<arith::AddIOp>(b.make<arith::MulIOp>(group, b.integer(members)),
-                               member);
+  return b.plus(b.times(group, members), member);
 }
 
 Value Digits::getQuotient(ScalarBuilder &b) const {
-  return b.make<arith::FloorDivSIOp>(index, b.integer(members));
+  return b.quotient(index, members);
 }
 
 Value Digits::getRemainder(ScalarBuilder &b) const {
-  return b.make<arith::SubIOp>(
-      index, b.make<arith::MulIOp>(getQuotient(b), b.integer(members)));
+  return b.remainder(index, members);
 }
 
 llvm::SmallDenseMap<Value, Value>
@@ -71,15 +69,11 @@ alg::ReadOp fuse::readByDigits(ScalarBuilder &b, alg::FreeIndices &free,
       subscripts.push_back(subscript);
       return;
     }
-    Value radix = b.integer(digits->members);
-    Value quotient = b.make<arith::FloorDivSIOp>(subscript, radix);
-    self(self, digits->group, quotient);
+    self(self, digits->group, b.quotient(subscript, digits->members));
     if (free.dependsOn(value, digits->member) ||
         llvm::any_of(
             all, [&](const Digits &x) { return x.index == digits->member; }))
-      self(self, digits->member,
-           b.make<arith::SubIOp>(subscript,
-                                 b.make<arith::MulIOp>(quotient, radix)));
+      self(self, digits->member, b.remainder(subscript, digits->members));
   };
   for (Value axis : axes)
     add(add, axis, axis);

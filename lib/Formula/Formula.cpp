@@ -24,10 +24,25 @@ bool needsFusion(func::FuncOp func) {
          func.getOps<alg::SweepOp>().empty();
 }
 
+bool isAsWritten(func::FuncOp func) {
+  auto isFused = [](Operation &op) {
+    return op.hasAttr(alg::kStageAttr) || isa<alg::ContractOp, alg::RedoOp>(op);
+  };
+  // The Import stage asks for shapes, but the Fuse stage can run without it.
+  return needsFusion(func) && llvm::none_of(func.getOps(), isFused) &&
+         llvm::all_of(func.getArguments(), [](Value argument) {
+           return !isa<TensorType>(argument.getType()) || getShape(argument);
+         });
+}
+
 LogicalResult rewriteFormula(func::FuncOp func,
                              function_ref<void(func::FuncOp)> rewrite) {
   if (!needsFusion(func))
     return success();
+  for (Operation &op : func.front())
+    if (isa<alg::UpdateOp, alg::NthOp>(op))
+      return op.emitError(
+          "cannot be in a formula that has no shapes, or is partly fused");
   for (auto read : func.getOps<alg::ReadOp>())
     if (Operation *tensor = read.getTensor().getDefiningOp();
         tensor && !tensor->hasAttr(alg::kStageAttr))
@@ -65,7 +80,7 @@ SetVector<Value> findInputs(ValueRange values) {
   SetVector<Value> inputs(llvm::from_range, values);
   for (size_t next = 0; next < inputs.size(); ++next)
     if (Operation *op = inputs[next].getDefiningOp();
-        op && !isa<alg::TensorOp>(op))
+        op && !isa<alg::TensorOp, alg::UpdateOp>(op))
       inputs.insert_range(op->getOperands());
   return inputs;
 }
@@ -259,6 +274,17 @@ Value getIdentity(ScalarBuilder &b, alg::ReduceKind kind, Type type) {
   if (isa<FloatType>(type))
     return b.constant(b.getFloatAttr(type, isMax ? -kInfinity : kInfinity));
   return b.integer(isMax ? INT64_MIN : INT64_MAX);
+}
+
+Value combine(ScalarBuilder &b, alg::ReduceKind kind, Value x, Value y) {
+  bool isFloat = isa<FloatType>(x.getType());
+  if (kind == alg::ReduceKind::Sum)
+    return isFloat ? b.make<arith::AddFOp>(x, y) : b.make<arith::AddIOp>(x, y);
+  if (kind == alg::ReduceKind::Max)
+    return isFloat ? b.make<arith::MaximumFOp>(x, y)
+                   : b.make<arith::MaxSIOp>(x, y);
+  return isFloat ? b.make<arith::MinimumFOp>(x, y)
+                 : b.make<arith::MinSIOp>(x, y);
 }
 
 alg::ReduceKind getOpposite(alg::ReduceKind extreme) {

@@ -19,6 +19,10 @@ using Predicate = llvm::function_ref<bool(mlir::Value)>;
 /// Whether there is anything to fuse: a body that Fuse has not made.
 bool needsFusion(mlir::func::FuncOp func);
 
+/// Whether it also has its shapes, and has settled no stages or products
+/// itself.
+bool isAsWritten(mlir::func::FuncOp func);
+
 /// Calls `rewrite` on a function that needs fusion. Fails, with an error,
 /// unless the earlier passes have done their part: only arguments and stored
 /// tensors are read, and each reduction folds values along one index.
@@ -88,6 +92,10 @@ llvm::StringRef getName(mlir::Value index);
 /// The result of a reduction with no terms.
 mlir::Value getIdentity(ScalarBuilder &b, alg::ReduceKind kind,
                         mlir::Type type);
+
+/// The result of one with two.
+mlir::Value combine(ScalarBuilder &b, alg::ReduceKind kind, mlir::Value x,
+                    mlir::Value y);
 
 alg::ReduceKind getOpposite(alg::ReduceKind extreme);
 

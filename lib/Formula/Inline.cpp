@@ -17,8 +17,10 @@ namespace raddle::fuse {
 static LogicalResult checkOp(Operation *op, alg::FreeIndices &free) {
   if (isa<func::ReturnOp>(op)) {
     for (Value result : op->getOperands())
-      if (!result.getDefiningOp<alg::TensorOp>())
-        return op->emitError("every result must be made by alg.tensor");
+      if (!isa_and_present<alg::TensorOp, alg::UpdateOp>(
+              result.getDefiningOp()))
+        return op->emitError(
+            "every result must be made by alg.tensor or alg.update");
     return success();
   }
   if (!isa_and_present<alg::AlgDialect, arith::ArithDialect, math::MathDialect>(
@@ -27,17 +29,20 @@ static LogicalResult checkOp(Operation *op, alg::FreeIndices &free) {
     return op->emitError() << "'" << op->getName()
                            << "' is not supported in a formula, which may hold "
                               "alg, arith and math operations on scalars";
-  if (isa<alg::TensorOp>(op)) {
+  if (isa<alg::TensorOp, alg::UpdateOp, alg::EmptyOp>(op)) {
     alg::IndexSet unlisted = free.get(op->getResult(0));
     if (unlisted.empty())
       return success();
     return op->emitError("the value depends on index '")
            << unlisted.front().getDefiningOp<alg::IndexOp>().getName()
-           << "', which is not among the axes";
+           << "', which is not among the "
+           << (isa<alg::TensorOp>(op) ? "axes" : "update's indices");
   }
   Type type = op->getResult(0).getType();
   bool converts = isa<alg::ReadOp, arith::TruncFOp, arith::ConstantOp>(op) &&
                   type.isIntOrFloat() && type.getIntOrFloatBitWidth() < 32;
+  // The bits of an f32 pass through an i32.
+  converts |= isa<arith::BitcastOp, arith::TruncIOp>(op) && type.isInteger(32);
   if (!converts && !type.isF32() && !type.isF64() && !type.isInteger(64) &&
       !type.isInteger(1))
     return op->emitError("a formula computes in f32, f64, i64 and i1, not in ")

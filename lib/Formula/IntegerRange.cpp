@@ -75,6 +75,10 @@ static bool isWithin(Value integer, int64_t bound) {
 
 bool fuse::isByte(Value integer) { return isWithin(integer, kLargestByte); }
 
+bool fuse::isWord(Value integer) {
+  return getRange(integer, Lanes::InRange).umax().isIntN(32);
+}
+
 IntegerType fuse::findByteType(Value integer) {
   if (!integer.getType().isInteger(64))
     return {};

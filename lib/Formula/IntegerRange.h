@@ -15,6 +15,9 @@ namespace raddle::fuse {
 /// Whether an integer is known to lie where f16 and bf16 hold every one.
 bool isByte(mlir::Value integer);
 
+/// Whether an integer is known to fit 32 bits without a sign.
+bool isWord(mlir::Value integer);
+
 /// i8 or ui8, if one is known to hold an integer; otherwise null.
 mlir::IntegerType findByteType(mlir::Value integer);
 

@@ -63,6 +63,22 @@ public:
   Value atMost(Value a, float bound) {
     return make<mlir::arith::MinimumFOp>(a, real(bound));
   }
+  /// Of integers, which wrap.
+  Value plus(Value a, Value b) { return make<mlir::arith::AddIOp>(a, b); }
+  Value minus(Value a, Value b) { return make<mlir::arith::SubIOp>(a, b); }
+  Value times(Value a, int64_t b) {
+    return make<mlir::arith::MulIOp>(a, integer(b));
+  }
+  /// They round as Python's do.
+  Value quotient(Value a, int64_t b) {
+    return make<mlir::arith::FloorDivSIOp>(a, integer(b));
+  }
+  Value remainder(Value a, int64_t b) {
+    return minus(a, times(quotient(a, b), b));
+  }
+  Value equal(Value a, Value b) {
+    return make<mlir::arith::CmpIOp>(mlir::arith::CmpIPredicate::eq, a, b);
+  }
   Value less(Value a, Value b);
   Value negate(Value condition);
   Value select(Value condition, Value a, Value b) {

@@ -56,13 +56,20 @@ Type getStoredType(Value value) {
   return byte ? byte : value.getType();
 }
 
-alg::TensorOp makeTensor(ScalarBuilder &b, Value value, ValueRange axes) {
-  auto extents = llvm::map_to_vector(axes, [](Value axis) {
-    auto fixed = dyn_cast<IntegerAttr>(getSizeExpr(axis));
+RankedTensorType getTensorType(ArrayRef<Attribute> shape, Type element) {
+  auto extents = llvm::map_to_vector(shape, [](Attribute size) {
+    auto fixed = dyn_cast<IntegerAttr>(size);
     return fixed ? fixed.getInt() : ShapedType::kDynamic;
   });
+  return RankedTensorType::get(extents, element);
+}
+
+alg::TensorOp makeTensor(ScalarBuilder &b, Value value, ValueRange axes) {
   return alg::TensorOp::create(
-      b, RankedTensorType::get(extents, getStoredType(value)), value, axes);
+      b,
+      getTensorType(llvm::map_to_vector(axes, getSizeExpr),
+                    getStoredType(value)),
+      value, axes);
 }
 
 alg::TensorOp store(ScalarBuilder &b, Value value, ValueRange axes,
@@ -104,12 +111,24 @@ SmallVector<Value> orderAxes(func::FuncOp func, ArrayRef<Value> indices) {
 }
 
 ArrayAttr getShape(Value tensor) {
+  while (auto update = tensor.getDefiningOp<alg::UpdateOp>())
+    tensor = update.getBase();
+  if (auto empty = tensor.getDefiningOp<alg::EmptyOp>())
+    return empty.getShape();
   if (auto computed = tensor.getDefiningOp<alg::TensorOp>())
     return ArrayAttr::get(tensor.getContext(),
                           llvm::map_to_vector(computed.getAxes(), getSizeExpr));
   auto argument = cast<BlockArgument>(tensor);
   return cast<func::FuncOp>(argument.getOwner()->getParentOp())
       .getArgAttrOfType<ArrayAttr>(argument.getArgNumber(), alg::kShapeAttr);
+}
+
+DictionaryAttr describeArgument(BlockArgument argument) {
+  NamedAttrList attributes(
+      cast<func::FuncOp>(argument.getOwner()->getParentOp())
+          .getArgAttrDict(argument.getArgNumber()));
+  attributes.erase(alg::kInPlaceAttr);
+  return attributes.getDictionary(argument.getContext());
 }
 
 bool isRenaming(alg::ReadOp read) {
@@ -150,8 +169,7 @@ bool isOnlyCopied(alg::TensorOp tensor) {
   });
 }
 
-/// What is left of `value` once it is stored as `element` and read back.
-static Value truncate(ScalarBuilder &b, Value value, Type element) {
+Value truncate(ScalarBuilder &b, Value value, Type element) {
   if (value.getType() == element)
     return value;
   Value spare = b.integer(64 - element.getIntOrFloatBitWidth());

@@ -40,6 +40,12 @@ alg::IndexSet getAxes(const Stage &stage);
 /// The type of `value`, or a byte that is known to hold it.
 mlir::Type getStoredType(mlir::Value value);
 
+mlir::RankedTensorType getTensorType(llvm::ArrayRef<mlir::Attribute> shape,
+                                     mlir::Type element);
+
+/// What is left of `value` once it is stored as `element` and read back.
+mlir::Value truncate(ScalarBuilder &b, mlir::Value value, mlir::Type element);
+
 /// A tensor that holds `value` in that type.
 alg::TensorOp makeTensor(ScalarBuilder &b, mlir::Value value,
                          mlir::ValueRange axes);
@@ -57,6 +63,9 @@ llvm::SmallVector<mlir::Value> orderAxes(mlir::func::FuncOp func,
 
 /// The size expressions of an argument or a computed tensor, or null.
 mlir::ArrayAttr getShape(mlir::Value tensor);
+
+/// The attributes of a function's argument that hold wherever it is passed on.
+mlir::DictionaryAttr describeArgument(mlir::BlockArgument argument);
 
 /// Whether `read` only gives other names to the axes of a computed tensor.
 bool isRenaming(alg::ReadOp read);

@@ -76,17 +76,6 @@ SweepPlan::Weight SweepPlan::add(ScalarBuilder &b,
   return weights.back();
 }
 
-static Value combine(ScalarBuilder &b, alg::ReduceKind kind, Value x, Value y) {
-  bool isFloat = isa<FloatType>(x.getType());
-  if (kind == alg::ReduceKind::Sum)
-    return isFloat ? b.make<arith::AddFOp>(x, y) : b.make<arith::AddIOp>(x, y);
-  if (kind == alg::ReduceKind::Max)
-    return isFloat ? b.make<arith::MaximumFOp>(x, y)
-                   : b.make<arith::MaxSIOp>(x, y);
-  return isFloat ? b.make<arith::MinimumFOp>(x, y)
-                 : b.make<arith::MinSIOp>(x, y);
-}
-
 namespace {
 
 class SweepBuilder {

@@ -24,9 +24,8 @@ static json::Object describeAttributes(Operation *op) {
       .Case<arith::CmpIOp, arith::CmpFOp>([&](auto compare) {
         attributes["predicate"] = stringifyEnum(compare.getPredicate());
       })
-      .Case([&](alg::ReduceOp reduce) {
-        attributes["kind"] = stringifyEnum(reduce.getKind());
-      })
+      .Case<alg::ReduceOp, alg::UpdateOp>(
+          [&](auto own) { attributes["kind"] = stringifyEnum(own.getKind()); })
       .Case([&](arith::ConstantOp constant) {
         if (auto real = dyn_cast<FloatAttr>(constant.getValue()))
           attributes["value"] =

@@ -13,6 +13,7 @@
 
 #include "Derivatives.h"
 #include "Formula/Stages.h"
+#include "Formula/Writers.h"
 #include "Scatter.h"
 #include "Stabilizers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -60,6 +61,50 @@ void ReversePass::pass(Term term, alg::IndexSet from, Value to) {
   terms[to].push_back(adjoints.sum(std::move(term), from.getArrayRef()));
 }
 
+ValueRange ReversePass::getAxes(Value tensor) {
+  if (auto own = tensor.getDefiningOp<alg::TensorOp>())
+    return own.getAxes();
+  auto [entry, isNew] = updateAxes.try_emplace(tensor);
+  if (isNew)
+    entry->second = fuse::ProgramBuilder(tensor.getDefiningOp())
+                        .indices(fuse::getShape(tensor).getValue());
+  return entry->second;
+}
+
+void ReversePass::visitRead(alg::ReadOp read, const Term &term) {
+  Value tensor = read.getTensor();
+  if (isa<BlockArgument>(tensor))
+    reads[tensor].emplace_back(read, term);
+  else
+    terms[tensor].push_back(
+        scatter(adjoints, read, term, SmallVector<Value>(getAxes(tensor))));
+}
+
+/// A writer gathers the cotangent of its element, unless a later one sets that.
+void ReversePass::visitUpdate(alg::UpdateOp update, const Term &term) {
+  fuse::ProgramBuilder b(&*adjoints.b.getInsertionPoint());
+  b.setLoc(update.getLoc());
+  SmallVector<Value> axes = getAxes(update);
+  fuse::Writers writers(update, adjoints.free);
+  Value election = update.getKind() == alg::UpdateKind::Set
+                       ? writers.elect(b, /*isWhole=*/true)
+                       : nullptr;
+  if (active.contains(update.getValue())) {
+    Term own = {b.read(b.tensor(adjoints.buildMasked(term), axes),
+                       update.getSubscripts())};
+    own.mask.add(writers.isKept(b));
+    if (election && !writers.areUnique())
+      own.mask.add(writers.wins(b, election));
+    pass(own, {llvm::from_range, update.getIndices()}, update.getValue());
+  }
+  if (active.contains(update.getBase())) {
+    Term own = term;
+    if (election)
+      own.mask.add(b.negate(writers.reach(b, election, axes)));
+    visitRead(b.read(update.getBase(), axes).getDefiningOp<alg::ReadOp>(), own);
+  }
+}
+
 LogicalResult ReversePass::visit(Operation *op, const Term &term) {
   Value result = op->getResult(0);
   alg::IndexSet indices = adjoints.free.get(result);
@@ -70,10 +115,9 @@ LogicalResult ReversePass::visit(Operation *op, const Term &term) {
   } else if (auto cast = dyn_cast<arith::TruncFOp>(op)) {
     pass(term, indices, getCastSource(cast));
   } else if (auto read = dyn_cast<alg::ReadOp>(op)) {
-    if (auto source = read.getTensor().getDefiningOp<alg::TensorOp>())
-      terms[source].push_back(scatter(adjoints, read, term, source.getAxes()));
-    else
-      reads[read.getTensor()].emplace_back(read, term);
+    visitRead(read, term);
+  } else if (auto update = dyn_cast<alg::UpdateOp>(op)) {
+    visitUpdate(update, term);
   } else {
     if (auto reduce = dyn_cast<alg::ReduceOp>(op))
       indices.insert_range(reduce.getIndices());

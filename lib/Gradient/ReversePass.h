@@ -33,6 +33,9 @@ public:
 
 private:
   void pass(Term term, alg::IndexSet from, mlir::Value to);
+  void visitRead(alg::ReadOp read, const Term &term);
+  void visitUpdate(alg::UpdateOp update, const Term &term);
+  mlir::ValueRange getAxes(mlir::Value tensor);
   mlir::LogicalResult visit(mlir::Operation *op, const Term &term);
 
   AdjointBuilder &adjoints;
@@ -41,6 +44,8 @@ private:
   llvm::DenseMap<mlir::Value, mlir::Value> standIns, originals;
   /// What has reached each scalar, and each computed tensor at its own axes.
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Term, 1>> terms;
+  /// The indices that stand for the axes of each update.
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value>> updateAxes;
   /// The cotangents of the reads of each argument.
   llvm::DenseMap<mlir::Value,
                  llvm::SmallVector<std::pair<alg::ReadOp, Term>, 1>>

@@ -52,8 +52,14 @@ class Equations {
 public:
   Equations(AdjointBuilder &adjoints, alg::ReadOp read, ValueRange axes)
       : b(adjoints.b), free(adjoints.free) {
+    // The terms of gathers keep their indices, so that equal keys stay one
+    // value.
+    bool gathers =
+        llvm::any_of(fuse::findInputs(read.getSubscripts()),
+                     [](Value x) { return x.getDefiningOp<alg::ReadOp>(); });
     for (Value index : free.get(read))
-      rename(index, read.getSubscripts());
+      rename(index, read.getSubscripts(),
+             gathers && !llvm::is_contained(axes, index));
     // An index that stands alone is taken first, and so keeps its axis.
     for (bool isAlone : {true, false})
       for (auto [subscript, axis] : llvm::zip_equal(read.getSubscripts(), axes))
@@ -71,11 +77,11 @@ public:
   SmallVector<Value> bounds, unsolved;
 
 private:
-  void rename(Value index, ValueRange subscripts) {
+  void rename(Value index, ValueRange subscripts, bool mayStay) {
     SmallVector<int64_t> divisors = fuse::findDivisors(subscripts, index);
     if (divisors.empty() || llvm::is_contained(subscripts, index)) {
-      solution[index] =
-          unknowns.emplace_back(b.clone(*index.getDefiningOp())->getResult(0));
+      solution[index] = unknowns.emplace_back(
+          mayStay ? index : b.clone(*index.getDefiningOp())->getResult(0));
       return;
     }
     fuse::Digits digits(index, divisors.front());

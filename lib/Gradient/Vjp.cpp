@@ -11,7 +11,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Formula/Inline.h"
+#include "Formula/Rounding.h"
 #include "Formula/Stages.h"
+#include "Formula/Writers.h"
 #include "Residuals.h"
 #include "ReversePass.h"
 #include "mlir/IR/Dominance.h"
@@ -56,6 +58,48 @@ static LogicalResult inlineRenamedTensors(func::FuncOp func) {
   DenseSet<Value> gathered = fuse::findGatheredTensors(func);
   return fuse::inlineReads(
       func, [&](Value tensor) { return !gathered.contains(tensor); });
+}
+
+/// Leaves only what the reverse pass has a rule for: results that are formulas,
+/// no update that takes an extreme, and ranks that only give positions.
+static void spellOut(func::FuncOp func) {
+  for (Operation *op :
+       llvm::to_vector(llvm::make_pointer_range(func.front()))) {
+    fuse::ProgramBuilder b(op);
+    alg::FreeIndices free;
+    if (auto update = dyn_cast<alg::UpdateOp>(op);
+        update && isFloat(update.getType()) &&
+        llvm::is_contained({alg::UpdateKind::Max, alg::UpdateKind::Min},
+                           update.getKind()))
+      update.replaceAllUsesWith(
+          fuse::Writers(update, free).buildAsReduction(b));
+    if (auto nth = dyn_cast<alg::NthOp>(op); nth && isFloat(nth.getType())) {
+      Value position = b.make<alg::NthOp>(
+          nth.getTerm(), nth.getIndex(), nth.getRank(), nth.getMask(),
+          nth.getCount(), nth.getDescending(), /*position=*/true);
+      Value term = nth.getTerm();
+      if (alg::IndexSet axes = free.get(term);
+          fuse::meetsOwnExtreme(term, nth.getIndex(), free))
+        term = b.keep(term, axes.getArrayRef());
+      Value missing = fuse::getIdentity(
+          b, nth.getDescending() ? alg::ReduceKind::Max : alg::ReduceKind::Min,
+          nth.getType());
+      nth.replaceAllUsesWith(b.select(
+          b.less(position, b.integer(0)), missing,
+          fuse::substitute(b, free, term, {{nth.getIndex(), position}})));
+    }
+    if (isa<func::ReturnOp>(op))
+      for (OpOperand &result : op->getOpOperands())
+        if (Value update = result.get();
+            update.getDefiningOp<alg::UpdateOp>()) {
+          SmallVector<Value> axes =
+              b.indices(fuse::getShape(update).getValue());
+          result.set(b.tensor(b.read(update, axes), axes,
+                              getElementTypeOrSelf(update)));
+        }
+  }
+  for (unsigned number : llvm::seq(func.getNumArguments()))
+    func.removeArgAttr(number, alg::kInPlaceAttr);
 }
 
 static std::string nameArgument(func::FuncOp func, unsigned position) {
@@ -275,6 +319,7 @@ struct Vjp : impl::VjpBase<Vjp> {
     if (failed(inputs) || failed(checkLimits(func, limits::formula)) ||
         failed(fuse::checkFormula(func)))
       return failure();
+    spellOut(func);
     tidy(func);
     if (failed(inlineRenamedTensors(func)))
       return failure();

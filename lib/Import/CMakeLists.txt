@@ -17,6 +17,7 @@ raddle_library(RaddleImport
   NanSkipping.cpp
   Outline.cpp
   Polynomial.cpp
+  Reorder.cpp
   Roundings.cpp
   Selection.cpp
   Shapes.cpp

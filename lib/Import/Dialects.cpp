@@ -13,6 +13,7 @@
 #include "mlir/IR/DialectImplementation.h"
 
 #include "Advice.h"
+#include "Supported.h"
 
 using namespace mlir;
 
@@ -21,6 +22,32 @@ namespace {
 
 ParseResult rejectOp(OpAsmParser &, OperationState &state) {
   return emitError(state.location, importer::describeUnsupported(state.name));
+}
+
+ParseResult parseOperands(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  SmallVector<Type> types;
+  return failure(parser.parseOperandList(operands) ||
+                 parser.parseOptionalColonTypeList(types) ||
+                 parser.resolveOperands(operands, types, parser.getNameLoc(),
+                                        state.operands));
+}
+
+/// As in `dimension(1) ins(%a : type) outs(%b : type) {...} -> type`.
+ParseResult parseReordering(OpAsmParser &parser, OperationState &state) {
+  if (parser.parseOptionalAttrDict(state.attributes))
+    return failure();
+  for (StringRef word; succeeded(parser.parseOptionalKeyword(&word));) {
+    Attribute value;
+    if (parser.parseLParen() ||
+        (word == "ins" || word == "outs"
+             ? parseOperands(parser, state)
+             : parser.parseAttribute(value, word, state.attributes)) ||
+        parser.parseRParen())
+      return failure();
+  }
+  return failure(parser.parseRegion(*state.addRegion()) ||
+                 parser.parseArrow() || parser.parseTypeList(state.types));
 }
 
 /// Stands in for a dialect of a front end. Without it, the parser would only
@@ -32,8 +59,11 @@ public:
     allowUnknownOperations();
   }
 
-  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
-    return ParseOpHook(rejectOp);
+  std::optional<ParseOpHook>
+  getParseOperationHook(StringRef name) const override {
+    if (name == "tm_tensor.yield")
+      return ParseOpHook(parseOperands);
+    return ParseOpHook(importer::reorders(name) ? parseReordering : rejectOp);
   }
 
   Type parseType(DialectAsmParser &parser) const override {
@@ -67,9 +97,10 @@ std::string importer::describeUnsupported(OperationName op) {
              "a decomposition_table that has scaled_dot_product_attention, "
              "such as torch.export.default_decompositions(), or write it with "
              "matmul and softmax";
-  else if (dialect == "tm_tensor" || name == "tensor.scatter")
-    advice = "scans, sorts and scatters cannot be compiled, so do this step "
-             "outside the function";
+  else if (dialect == "tm_tensor")
+    advice = "of this dialect, only scatter, sort and topk can be compiled";
+  else if (name == "tensor.scatter")
+    advice = "write it with tm_tensor.scatter";
   else if (dialect == "torch")
     advice = kLowerFromTorch;
   else if (dialect.ends_with("hlo"))

@@ -172,7 +172,10 @@ LogicalResult importer::checkOp(Operation *op) {
                       linalg::LinalgDialect, tensor::TensorDialect>(
           op->getDialect()) ||
       isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp,
-          cf::AssertOp, func::ReturnOp, scf::IfOp, scf::YieldOp>(op);
+          cf::AssertOp, func::ReturnOp, scf::IfOp, scf::YieldOp>(op) ||
+      reorders(op) ||
+      (op->getName().getStringRef() == "tm_tensor.yield" &&
+       reorders(op->getParentOp()));
   if (!isKnown)
     return op->emitError(importer::describeUnsupported(op->getName()));
   for (Type type : op->getResultTypes())

@@ -168,7 +168,11 @@ Value Importer::buildResult(Value result) {
   Polynomials shape = shapes.lookup(result), at = bindAxes(result, axes);
   Value value =
       b.get(isTensor ? getElement(result, at) : evaluate(result, function));
-  RankedTensorType type = getTensorType(result.getType(), shape);
+  return buildTensor(getTensorType(result.getType(), shape), value, axes);
+}
+
+Value Importer::buildTensor(RankedTensorType type, Value value,
+                            ValueRange axes) {
   if (value.getType() != alg::getReadType(type))
     value = b.make<arith::TruncFOp>(type.getElementType(), value);
   return alg::TensorOp::create(b, type, value, axes);

@@ -87,6 +87,8 @@ private:
   void replaceBody(llvm::ArrayRef<Value> results);
   Polynomials bindAxes(Value result, llvm::SmallVectorImpl<Value> &axes);
   Value buildResult(Value result);
+  Value buildTensor(mlir::RankedTensorType type, Value value,
+                    mlir::ValueRange axes);
   mlir::RankedTensorType getTensorType(mlir::Type sourceType, Subscripts shape);
   mlir::Attribute getShapeAttribute(Subscripts shape);
   Scalar widen(Value stored);
@@ -141,6 +143,14 @@ private:
   void keep(Value tensor, Keep need);
   Scalar readKept(const Kept &own, Subscripts at, bool isInRange);
   std::optional<Scalar> readPadded(Value tensor, Subscripts at);
+
+  // Reorder.cpp: scatters and sorts.
+  void inferReordering(mlir::Operation *op);
+  Scalar getReordered(mlir::OpResult result, Subscripts at);
+  void checkScatter(mlir::Operation *op);
+  void buildScatter(mlir::Operation *op);
+  void checkSort(mlir::Operation *op);
+  void buildSort(mlir::Operation *op);
 
   // Tensors.cpp: ops that move elements.
   Scalar getElement(Value tensor, Subscripts at);
@@ -206,6 +216,8 @@ private:
   llvm::DenseMap<mlir::Operation *, Polynomials> loopExtents;
   llvm::DenseMap<Value, std::map<Polynomials, Scalar>> elements;
   llvm::DenseMap<Value, Kept> kept;
+  /// The tensor for each result of a scatter or a sort.
+  llvm::DenseMap<Value, Value> reordered;
   /// For each narrowing cast, the values that it was applied to.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Value>> castOperands;
   /// The argument that stands for each embedded constant, and their bytes.

@@ -11,6 +11,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Importer.h"
+#include "Supported.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/Matchers.h"
@@ -328,6 +329,8 @@ Polynomials Importer::inferShape(Operation *op) {
 void Importer::inferShapes(Operation *op) {
   if (isa<cf::AssertOp>(op))
     return checkAssertion(op);
+  if (reorders(op))
+    return inferReordering(op);
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     for (auto [result, start] :
          llvm::zip(op->getResults(), structured.getDpsInits())) {

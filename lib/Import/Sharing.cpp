@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Sharing.h"
+#include "Supported.h"
 
 #include "FormulaBuilder.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -139,7 +140,7 @@ static DenseMap<Value, Readers> findReaders(Block &body) {
         own.join |= joinsTensors(user);
         own.gather |= isa<tensor::ExtractOp>(use.getOwner());
         own.summarize |= isStatistic(user);
-        if (user->getNumResults() != 1 || computes(user) ||
+        if (user->getNumResults() != 1 || computes(user) || reorders(user) ||
             joinsTensors(user)) {
           own.add(user);
           continue;
@@ -221,7 +222,9 @@ llvm::MapVector<Value, Keep> findKeptTensors(func::FuncOp function) {
       auto type = dyn_cast<RankedTensorType>(value.getType());
       const Readers &users = readers.at(value);
       bool isHeavy = own.weight > kMostWeight;
-      if (!type || !users.first || isCopy ||
+      if (reorders(&op))
+        element = {.readsFloats = own.readsFloats};
+      if (!type || !users.first || isCopy || reorders(&op) ||
           !(isHeavy || isWorthKeeping(type.getElementType(), own, users)))
         continue;
       // Written out, a statistic would be found again for each gathered

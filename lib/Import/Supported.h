@@ -14,6 +14,12 @@ namespace raddle::importer {
 /// Whether `op` is a function in the `alg` dialect.
 bool isFormula(mlir::Operation *op);
 
+/// Whether `op` is a scatter, a sort or a top-k of torch-mlir.
+bool reorders(llvm::StringRef name);
+inline bool reorders(mlir::Operation *op) {
+  return reorders(op->getName().getStringRef());
+}
+
 /// Whether an argument or a result may have this type.
 bool isPassable(mlir::Type type);
 

@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Importer.h"
+#include "Supported.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -28,6 +29,8 @@ Scalar Importer::computeElement(Value tensor, Subscripts at) {
   Type type = getElementTypeOrSelf(tensor);
   if (auto argument = dyn_cast<BlockArgument>(tensor))
     return read(formula.getArgument(argument.getArgNumber()), at);
+  if (reorders(tensor.getDefiningOp()))
+    return getReordered(cast<OpResult>(tensor), at);
   return llvm::TypeSwitch<Operation *, Scalar>(tensor.getDefiningOp())
       .Case([&](arith::ConstantOp op) {
         std::optional<Scalar> element =

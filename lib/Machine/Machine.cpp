@@ -169,6 +169,15 @@ int64_t Machine::getNarrowRegisters(int64_t wide) const {
          getWideRegisters(wide, true) * wide;
 }
 
+Machine Machine::getShare(int64_t blocks) const {
+  // CUDA keeps this much of the shared memory for each block.
+  constexpr int64_t reservedBytes = 1024;
+  Machine share = *this;
+  share.sharedBytes = (sharedBytes + reservedBytes) / blocks - reservedBytes;
+  share.roles.registerPool /= blocks;
+  return share;
+}
+
 Expected<Machine> Machine::parse(StringRef text) {
   Expected<json::Value> document = parseJson(text);
   if (!document)

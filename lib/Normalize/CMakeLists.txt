@@ -12,5 +12,6 @@ raddle_library(RaddleNormalize
   SplitIndices.cpp
   SumBytesExactly.cpp
   TileWindows.cpp
+  UnrollWindows.cpp
   Windows.cpp
   LINK RaddleFormula)

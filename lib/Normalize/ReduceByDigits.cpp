@@ -110,20 +110,15 @@ private:
       return false;
     mask.remove(condition);
 
-    Value radix = b.integer(modulus), start = first.build(b);
-    start = b.make<arith::SubIOp>(
-        start, b.make<arith::MulIOp>(b.make<arith::FloorDivSIOp>(start, radix),
-                                     radix));
+    Value start = b.remainder(first.build(b), modulus);
     Digits steps(index, modulus);
     *summed = steps.group;
-    replace(index, b.make<arith::AddIOp>(
-                       b.make<arith::MulIOp>(steps.group, radix), start));
+    replace(index, b.plus(b.times(steps.group, modulus), start));
     if (!steps.isExact) {
       Value length = b.make<arith::SubIOp>(getSize(b, index), start);
-      mask.add(b.less(
-          steps.group,
-          b.make<arith::FloorDivSIOp>(
-              b.make<arith::AddIOp>(length, b.integer(modulus - 1)), radix)));
+      mask.add(
+          b.less(steps.group,
+                 b.quotient(b.plus(length, b.integer(modulus - 1)), modulus)));
     }
     return true;
   }

@@ -6,6 +6,7 @@
 
 #include "Windows.h"
 
+#include "Formula/Canonical.h"
 #include "Formula/Digits.h"
 #include "Formula/Mask.h"
 
@@ -27,8 +28,7 @@ SmallVector<Coordinate, 2> Coordinate::ofDigits(Value index,
 Value Coordinate::build(ScalarBuilder &b) const {
   if (kind != Fast)
     return kind == Slow ? quotient : index;
-  return b.make<arith::SubIOp>(
-      index, b.make<arith::MulIOp>(quotient, b.integer(radix)));
+  return b.minus(index, b.times(quotient, radix));
 }
 
 Attribute Coordinate::getSize() const {
@@ -116,30 +116,13 @@ static int64_t takeOut(Affine &sum, const Coordinate &swept,
              : sign;
 }
 
-/// What `condition` says is at least 0, if it is such a comparison.
-static std::optional<Affine> getSlack(Value condition) {
-  using enum arith::CmpIPredicate;
-  auto compare = condition.getDefiningOp<arith::CmpIOp>();
-  if (!compare || !compare.getLhs().getType().isInteger(64) ||
-      !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
-    return std::nullopt;
-  Affine larger(compare.getLhs()), smaller(compare.getRhs());
-  if (!larger.getRange() || !smaller.getRange())
-    return std::nullopt;
-  if (llvm::is_contained({slt, sle}, compare.getPredicate()))
-    std::swap(larger, smaller);
-  larger.constant -=
-      llvm::is_contained({slt, sgt}, compare.getPredicate()) ? 1 : 0;
-  return larger.add(smaller, -1);
-}
-
 static std::optional<Window>
 findMasked(const Mask &mask, const Coordinate &swept, alg::FreeIndices &free) {
   SmallVector<Affine> firsts, lasts;
   for (Value condition : mask)
-    if (std::optional<Affine> slack = getSlack(condition))
-      if (int64_t sign = takeOut(*slack, swept, free))
-        (sign > 0 ? firsts : lasts).push_back(Affine().add(*slack, -sign));
+    if (std::optional<Affine> excess = getExcess(condition))
+      if (int64_t sign = takeOut(*excess, swept, free))
+        (sign < 0 ? firsts : lasts).push_back(Affine().add(*excess, -sign));
   for (const Affine &first : firsts)
     for (Affine length : lasts)
       if (length.add(first, -1); length.terms.empty() && length.constant >= 0)

@@ -224,6 +224,10 @@ runtimeFiles(func::FuncOp function, ArrayRef<func::FuncOp> others) {
                         {"arguments", toJson(signature->arguments)},
                         {"results", toJson(signature->results)},
                         {"workspace", toJson(plan.workspace)}};
+  for (auto [entry, result] :
+       llvm::zip(*manifest.getArray("results"), signature->results))
+    if (result.partner)
+      (*entry.getAsObject())["in_place"] = *result.partner;
   if (Attribute requirements = function->getAttr(kRequiresAttr))
     manifest["requires"] = toJson(requirements);
   if (function->hasAttr(kTupleAttr))
@@ -261,6 +265,8 @@ runtimeFiles(func::FuncOp function, ArrayRef<func::FuncOp> others) {
     entry["results"] = toJson(stage.results);
     if (stage.chunks)
       entry["chunks"] = toJson(stage.chunks);
+    if (stage.unique)
+      entry["unique"] = toJson(stage.unique);
     entries.push_back(std::move(entry));
   }
   manifest["kernels"] = std::move(entries);

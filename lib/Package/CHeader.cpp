@@ -197,9 +197,10 @@ std::string declareField(const Operand &operand, StringRef name,
   std::string axes;
   if (size_t rank = operand.shape.size())
     axes = llvm::formatv(" int64_t shape[{0}], strides[{0}];", rank);
-  return llvm::formatv("  /// {0}\n  struct {{ {1}{2} *data;{3} } {4};\n",
-                       printType(operand), isResult ? "" : "const ", element,
-                       axes, name);
+  return llvm::formatv(
+      "  /// {0}\n  struct {{ {1}{2} *data;{3} } {4};\n",
+      printType(operand) + (operand.partner ? ", written in place" : ""),
+      isResult || operand.partner ? "" : "const ", element, axes, name);
 }
 
 } // namespace
@@ -208,13 +209,18 @@ std::string cHeader(const Signature &signature) {
   SmallVector<Operand> operands(signature.arguments);
   llvm::append_range(operands, signature.results);
   SmallVector<std::string> names = nameFields(operands);
+  size_t arguments = signature.arguments.size();
   std::string fields, toList, fromList;
   for (auto [i, operand, name] : llvm::enumerate(operands, names)) {
-    bool isResult = i >= signature.arguments.size();
+    // A result that is in place has no field but its argument's.
+    bool isResult = i >= arguments && !operand.partner;
     size_t rank = operand.shape ? operand.shape.size() : 0;
     std::string entry = llvm::formatv("list[{0}].", i);
-    std::string field = "operands->" + name;
-    fields += declareField(operand, name, isResult);
+    bool hasField = i < arguments || isResult;
+    std::string field =
+        "operands->" + (hasField ? name : names[*operand.partner]);
+    if (hasField)
+      fields += declareField(operand, name, isResult);
     toList += llvm::formatv(
         "  {0}data = (void *){1};\n  {0}type = {2};\n  {0}rank = {3};\n", entry,
         operand.shape ? field + ".data" : "&" + field,

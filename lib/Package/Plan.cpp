@@ -20,6 +20,13 @@ func::FuncOp calleeOf(func::CallOp call) {
       call, call.getCalleeAttr());
 }
 
+/// The result that is written over the operand at `position`, or null.
+Value getOverwriter(func::CallOp call, size_t position) {
+  auto number =
+      calleeOf(call).getArgAttrOfType<IntegerAttr>(position, alg::kInPlaceAttr);
+  return number ? call.getResult(number.getInt()) : nullptr;
+}
+
 bool isPlan(func::FuncOp function) {
   if (!function.getBody().hasOneBlock())
     return false;
@@ -69,6 +76,8 @@ void setPlan(func::FuncOp function, const Plan &plan) {
                                  {"results", stage.results}});
     if (stage.chunks)
       fields.set("chunks", stage.chunks);
+    if (stage.unique)
+      fields.set("unique", stage.unique);
     stages.push_back(fields.getDictionary(b.getContext()));
   }
   function->setAttr(kPlanAttr,
@@ -88,6 +97,13 @@ LogicalResult record(func::FuncOp plan, SetVector<Operation *> &callees) {
       return emitError(plan.getLoc())
              << "no stage writes result " << result.getOperandNumber()
              << ", which repeats an argument or another result";
+  // What a stage writes over has the number of what it becomes.
+  auto calls = llvm::to_vector(plan.getOps<func::CallOp>());
+  for (auto call : llvm::reverse(calls))
+    for (auto [position, argument] : llvm::enumerate(call.getOperands()))
+      if (Value result = getOverwriter(call, position);
+          result && numbers.contains(result))
+        numbers.try_emplace(argument, numbers.lookup(result));
   auto numbersOf = [&](ValueRange values) {
     return b.getI64ArrayAttr(llvm::map_to_vector(
         values, [&](Value value) { return numbers.lookup(value); }));
@@ -101,8 +117,8 @@ LogicalResult record(func::FuncOp plan, SetVector<Operation *> &callees) {
     if (failed(signature))
       return failure();
     for (auto [position, argument] : llvm::enumerate(call.getOperands()))
-      if (callee.getArgAttr(position, alg::kInPlaceAttr))
-        numbers.try_emplace(call.getResults().back(), numbers.lookup(argument));
+      if (Value result = getOverwriter(call, position))
+        numbers.try_emplace(result, numbers.lookup(argument));
     for (auto [value, type] :
          llvm::zip(call.getResults(), signature->results)) {
       if (numbers.contains(value))
@@ -113,9 +129,15 @@ LogicalResult record(func::FuncOp plan, SetVector<Operation *> &callees) {
       entry.set("name", b.getStringAttr("stored" + Twine(workspace.size())));
       workspace.push_back(entry.getDictionary(b.getContext()));
     }
+    auto unique = llvm::filter_to_vector(
+        ValueRange(call.getResults()), [&](Value result) {
+          return callee.getResultAttr(cast<OpResult>(result).getResultNumber(),
+                                      alg::kUniqueAttr) != nullptr;
+        });
     stages.push_back({callee.getSymNameAttr(), numbersOf(call.getOperands()),
                       numbersOf(call.getResults()),
-                      callee->getAttr(alg::kChunksAttr)});
+                      callee->getAttr(alg::kChunksAttr),
+                      unique.empty() ? nullptr : numbersOf(unique)});
     if (callees.insert(callee))
       mergeReport(plan, callee);
   }
@@ -172,6 +194,8 @@ LogicalResult recordConstants(func::FuncOp function) {
   for (Stage &stage : plan.stages) {
     renumber(stage.arguments);
     renumber(stage.results);
+    if (stage.unique)
+      renumber(stage.unique);
   }
   setPlan(function, plan);
   BitVector erased(function.getNumArguments());
@@ -220,7 +244,8 @@ Plan planOf(func::FuncOp function) {
       return {};
     Stage stage{fields.getAs<StringAttr>("function"),
                 fields.getAs<ArrayAttr>("arguments"),
-                fields.getAs<ArrayAttr>("results"), fields.get("chunks")};
+                fields.getAs<ArrayAttr>("results"), fields.get("chunks"),
+                fields.getAs<ArrayAttr>("unique")};
     if (!stage.function || !stage.arguments || !stage.results)
       return {};
     plan.stages.push_back(stage);

@@ -22,6 +22,8 @@ struct Stage {
   mlir::ArrayAttr results;
   /// How often it takes turns with its like neighbours, or null to run once.
   mlir::Attribute chunks;
+  /// Null, or the results of which no element is to be written twice.
+  mlir::ArrayAttr unique;
 };
 
 struct Plan {

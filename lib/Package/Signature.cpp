@@ -74,6 +74,16 @@ FailureOr<Signature> signatureOf(func::FuncOp function) {
       return emitError(loc) << "result " << i << " must be a tensor";
     signature.results.push_back(*result);
   }
+  for (auto [i, argument] : llvm::enumerate(signature.arguments)) {
+    auto number = function.getArgAttrOfType<IntegerAttr>(i, alg::kInPlaceAttr);
+    if (!number)
+      continue;
+    Operand &result =
+        signature.results[argument.partner.emplace(number.getInt())];
+    if (std::exchange(result.partner, i))
+      return emitError(loc)
+             << "'" << result.name << "' cannot be written into two arguments";
+  }
   return signature;
 }
 

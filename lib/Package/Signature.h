@@ -21,6 +21,8 @@ struct Operand {
   const runtime::DataType *type;
   /// One size expression per axis. Null for a scalar.
   mlir::ArrayAttr shape;
+  /// For an argument and a result in the same memory: the other one's number.
+  std::optional<size_t> partner;
 };
 
 struct Signature {

@@ -12,13 +12,17 @@ raddle_library(RaddlePartition
   CostModel.cpp
   Cuts.cpp
   DeriveTypical.cpp
+  Detached.cpp
   FormRegions.cpp
   Graph.cpp
   InlinePlans.cpp
   OutlineStages.cpp
+  Overwrites.cpp
   PickRuns.cpp
   PlaceResults.cpp
+  PlaceUpdates.cpp
   PlainProgram.cpp
+  Plan.cpp
   Program.cpp
   RegionSearch.cpp
   RegionTrials.cpp

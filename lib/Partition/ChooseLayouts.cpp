@@ -118,6 +118,9 @@ private:
                return free.dependsOn(read, index);
              });
     };
+    for (auto [axis, index] : llvm::enumerate(tensor.getAxes()))
+      if (isBatch(index))
+        batchAxes.insert({tensor, axis});
     for (alg::ReadOp read : findReads(reduce.getValue())) {
       ValueRange subscripts = read.getSubscripts();
       if (subscripts.size() < 2 || isGathered(subscripts.back()) ||
@@ -130,21 +133,26 @@ private:
            llvm::none_of(llvm::make_first_range(own.terms), isIndex)) ||
           (free.get(subscripts.back()).size() < 2 && own.terms.size() > 1))
         continue;
-      auto getLength = [&](Value subscript) {
-        Value along = getRun(subscript);
-        return along && !isBatch(along) ? setting.getSize(along) : 0;
+      auto getLength = [&](size_t axis) {
+        Value along = getRun(subscripts[axis]);
+        return along && !isBatch(along) &&
+                       !batchAxes.contains({read.getTensor(), axis})
+                   ? setting.getSize(along)
+                   : 0;
       };
-      double length = getLength(subscripts.back());
+      double length = getLength(subscripts.size() - 1);
       bool suits =
-          isProduct
-              ? length >= (isSummed(run) ? kShortestProduct : kFullRow) ||
-                    length == kFullRow / 2.0
-              : run || own.terms.size() < 2 ||
-                    llvm::none_of(llvm::make_first_range(own.terms), isSummed);
+          isProduct ? length >= (isSummed(run) ? kShortestProduct : kFullRow) ||
+                          length == kFullRow / 2.0
+                    : !batchAxes.contains(
+                          {read.getTensor(), subscripts.size() - 1}) &&
+                          (run || own.terms.size() < 2 ||
+                           llvm::none_of(llvm::make_first_range(own.terms),
+                                         isSummed));
       size_t best = subscripts.size() - 1;
       std::pair<bool, bool> bestMerit;
       for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
-        bool isLong = getLength(subscript) >= kShortestProduct;
+        bool isLong = getLength(axis) >= kShortestProduct;
         std::pair merit = {isLong,
                            isLong && isProduct && isSummed(getRun(subscript))};
         if (!suits && isLong && merit >= bestMerit)
@@ -275,6 +283,9 @@ private:
   /// The axis that a result's own reduction would have last.
   llvm::MapVector<Value, size_t> ownWishes;
   DenseSet<Operation *> products;
+  /// Their axes that no tile spans, and that they would write element by
+  /// element.
+  DenseSet<std::pair<Value, size_t>> batchAxes;
   /// The tensors whose last axis is settled, and its present number.
   llvm::MapVector<Value, size_t> last;
   DenseMap<std::pair<Value, size_t>, alg::TensorOp> copies;

@@ -49,7 +49,7 @@ public:
     for (const Factor &factor : product.factors) {
       auto widen = factor.value.getDefiningOp<arith::ExtFOp>();
       auto read = widen ? widen.getIn().getDefiningOp<alg::ReadOp>() : nullptr;
-      if (!read || !factor.varies || read.getTensor().getDefiningOp())
+      if (!read || !factor.varies)
         continue;
       bool isWidened = isFloat8(read.getType());
       Type type = isWidened ? product.operandType : read.getType();

@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Detached.h"
 #include "Formula/Inline.h"
 #include "Formula/Stages.h"
 #include "PlainProgram.h"
@@ -29,20 +30,6 @@ namespace raddle::fuse {
 #define GEN_PASS_DEF_FORMREGIONS
 #include "raddle/Partition/Passes.h.inc"
 
-/// Whether the text has settled stages or products itself.
-static bool isPartlyFused(func::FuncOp func) {
-  return llvm::any_of(func.getOps(), [](Operation &op) {
-    return op.hasAttr(alg::kStageAttr) || isa<alg::ContractOp, alg::RedoOp>(op);
-  });
-}
-
-/// The Import stage asks for these, but the Fuse stage can run without it.
-static bool hasShapes(func::FuncOp func) {
-  return llvm::all_of(func.getArguments(), [](Value argument) {
-    return !isa<TensorType>(argument.getType()) || getShape(argument);
-  });
-}
-
 static void reportOutputs(func::FuncOp function,
                           const Program::Outline &outline) {
   for (auto [own, original] : llvm::zip_equal(
@@ -58,12 +45,18 @@ static void reportOutputs(func::FuncOp function,
 /// Replaces the body of `func` by calls.
 static void writePlan(func::FuncOp func, func::FuncOp plain,
                       const Program &program, ArrayRef<TensorSet> regions,
-                      RegionTrials &trials, SymbolTable &symbols) {
+                      RegionTrials &trials, const Detached *detached,
+                      SymbolTable &symbols) {
+  for (OpOperand &result : func.front().getTerminator()->getOpOperands())
+    if (!func.getResultAttr(result.getOperandNumber(), alg::kShapeAttr))
+      func.setResultAttr(result.getOperandNumber(), alg::kShapeAttr,
+                         getShape(result.get()));
   func.eraseBody();
   Operation *end = addBody(func);
   OpBuilder b(end);
   IRMapping values;
-  values.map(plain.getArguments(), func.getArguments());
+  values.map(plain.getArguments().take_front(func.getNumArguments()),
+             func.getArguments());
   DenseMap<RegionTrial *, func::FuncOp> functions;
   for (const TensorSet &region : regions) {
     Program::Outline outline = program.outline(region);
@@ -78,16 +71,15 @@ static void writePlan(func::FuncOp func, func::FuncOp plain,
     }
     auto call = func::CallOp::create(
         b, loc, function, llvm::map_to_vector(outline.inputs, [&](Value x) {
-          return values.lookup(x);
+          return detached ? detached->lookUp(x, plain, values, b)
+                          : values.lookup(x);
         }));
     values.map(outline.outputs, call.getResults());
   }
-  for (auto [number, result] :
-       llvm::enumerate(plain.front().getTerminator()->getOperands())) {
-    end->insertOperands(number, values.lookup(result));
-    if (!func.getResultAttr(number, alg::kShapeAttr))
-      func.setResultAttr(number, alg::kShapeAttr, getShape(result));
-  }
+  end->setOperands(detached ? detached->lookUpResults(plain, values, b)
+                            : llvm::map_to_vector(
+                                  plain.front().getTerminator()->getOperands(),
+                                  [&](Value x) { return values.lookup(x); }));
   func->setAttr(alg::kFusedAttr, b.getUnitAttr());
 }
 
@@ -112,12 +104,11 @@ public:
       return signalPassFailure();
     SymbolTable symbols(module);
     for (auto func : llvm::to_vector(module.getOps<func::FuncOp>())) {
-      if (!needsFusion(func) || isPartlyFused(func) || !hasShapes(func) ||
-          choice == "whole")
+      if (!isAsWritten(func) ||
+          (choice == "whole" && func.getOps<alg::UpdateOp>().empty()))
         continue;
-      if (failed(checkFormula(func)))
+      if (failed(checkFormula(func)) || failed(divide(func, *setting, symbols)))
         return signalPassFailure();
-      divide(func, *setting, symbols);
     }
   }
 
@@ -133,10 +124,19 @@ private:
     return success();
   }
 
-  void divide(func::FuncOp func, const Setting &setting, SymbolTable &symbols) {
-    OwningOpRef<func::FuncOp> plain = makePlainProgram(func);
+  LogicalResult divide(func::FuncOp func, const Setting &setting,
+                       SymbolTable &symbols) {
+    std::unique_ptr<Detached> detached;
+    if (!func.getOps<alg::UpdateOp>().empty())
+      detached = std::make_unique<Detached>(func);
+    OwningOpRef<func::FuncOp> plain =
+        makePlainProgram(detached ? detached->getFormula() : func);
+    if (!plain && detached)
+      return emitError(func.getLoc(), "beside an update, no reduction or "
+                                      "stored value may have more than ")
+             << kMostAxes << " indices; merge some";
     if (!plain)
-      return;
+      return success();
     storeFactors(*plain);
     // The copies below add padding, which is no part of the bound.
     double products = boundProducts(*plain, setting);
@@ -145,26 +145,28 @@ private:
     chooseLayouts(*plain, setting);
     storePartials(*plain, setting);
     deriveTypicalData(*plain, setting);
-    Program program(*plain, setting);
+    Program program(*plain, setting,
+                    detached ? detached->findAwaited(*plain)
+                             : Program::Awaited());
     RegionTrials trials(program, pipelines.front(), setting);
     RegionSearch search(program, trials, setting);
 
     TensorSet all(program.size());
     std::iota(all.begin(), all.end(), 0);
     // A formula keeps more of how it was written than its plain program does.
-    bool mayBeWhole =
-        program.canFuse(all) && (choice == "best" || program.size() == 1);
+    bool mayBeWhole = !detached && program.canFuse(all) &&
+                      (choice == "best" || program.size() == 1);
     if (mayBeWhole) {
       if (program.size() == 1)
-        return;
+        return success();
       trials.set(all, func);
       if (search.isWholeEnough())
-        return;
+        return success();
     }
-    if (choice == "best")
+    if (choice != "unfused")
       search.run();
     if (mayBeWhole && search.prefersWhole())
-      return;
+      return success();
 
     auto chosen =
         llvm::map_to_vector(search.getRegions(), [&](const TensorSet &region) {
@@ -180,8 +182,13 @@ private:
         whole && !whole->stages.empty())
       bound = {whole->bound.memory,
                std::min(bound.products, whole->bound.products)};
-    writePlan(func, *plain, program, search.getRegions(), trials, symbols);
+    if (Bound::isReported(func))
+      bound = {Bound::read(func).memory,
+               std::min(bound.products, Bound::read(func).products)};
+    writePlan(func, *plain, program, search.getRegions(), trials,
+              detached.get(), symbols);
     bound.report(func);
+    return success();
   }
 };
 } // namespace

@@ -10,7 +10,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Formula/Formula.h"
+#include "Plan.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/SymbolTable.h"
 #include "raddle/Package/Attributes.h"
@@ -56,22 +56,6 @@ static void inlineRegions(func::FuncOp plan, SymbolTable &symbols) {
       symbols.erase(region);
   }
   addToReport(plan, entries);
-}
-
-static void numberStages(func::FuncOp plan, SymbolTable &symbols) {
-  DenseMap<StringRef, func::FuncOp> stages;
-  for (auto call : plan.getOps<func::CallOp>()) {
-    func::FuncOp &stage = stages[call.getCallee()];
-    if (!stage) {
-      stage = symbols.lookup<func::FuncOp>(call.getCallee());
-      symbols.remove(stage);
-      stage->remove();
-      stage.setName(
-          (plan.getName() + "_stage" + Twine(stages.size() - 1)).str());
-      symbols.insert(stage, plan->getIterator());
-    }
-    call.setCallee(stage.getName());
-  }
 }
 
 namespace {

@@ -155,10 +155,8 @@ private:
   }
 
   DictionaryAttr describe(Value value) {
-    if (auto argument = dyn_cast<BlockArgument>(value)) {
-      DictionaryAttr own = func.getArgAttrDict(argument.getArgNumber());
-      return own ? own : b.getDictionaryAttr({});
-    }
+    if (auto argument = dyn_cast<BlockArgument>(value))
+      return describeArgument(argument);
     NamedAttrList attributes;
     size_t position =
         llvm::find(end->getOperands(), value) - end->getOperands().begin();
@@ -200,7 +198,8 @@ private:
     for (auto [position, input] : llvm::enumerate(inputs))
       if (Operation *tensor = input.getDefiningOp();
           tensor && tensor->hasAttr(alg::kInPlaceAttr))
-        callee.setArgAttr(position, alg::kInPlaceAttr, b.getUnitAttr());
+        callee.setArgAttr(position, alg::kInPlaceAttr,
+                          b.getI64IntegerAttr(std::ssize(outputs) - 1));
     symbols.insert(callee, func->getIterator());
 
     auto body = OpBuilder::atBlockEnd(callee.addEntryBlock());

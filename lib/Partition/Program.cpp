@@ -39,9 +39,32 @@ static bool readsGroups(alg::ReadOp read) {
          });
 }
 
-Program::Program(func::FuncOp plain, const Setting &setting) : plain(plain) {
+/// As they stand, but each after all that it waits for.
+static SetVector<alg::TensorOp> orderTensors(func::FuncOp plain,
+                                             const Program::Awaited &awaited) {
+  SetVector<alg::TensorOp> ordered;
+  auto add = [&](auto &self, alg::TensorOp op) -> void {
+    if (ordered.contains(op))
+      return;
+    for (Value input :
+         awaited.empty() ? SetVector<Value>() : findInputs(op.getValue())) {
+      for (Value tensor : awaited.lookup(input))
+        self(self, tensor.getDefiningOp<alg::TensorOp>());
+      if (auto tensor = input.getDefiningOp<alg::TensorOp>())
+        self(self, tensor);
+    }
+    ordered.insert(op);
+  };
+  for (auto op : plain.getOps<alg::TensorOp>())
+    add(add, op);
+  return ordered;
+}
+
+Program::Program(func::FuncOp plain, const Setting &setting,
+                 const Awaited &awaited)
+    : plain(plain) {
   alg::FreeIndices free;
-  for (auto op : plain.getOps<alg::TensorOp>()) {
+  for (alg::TensorOp op : orderTensors(plain, awaited)) {
     unsigned number = numbers[op] = size();
     Tensor &tensor =
         tensors.emplace_back(Tensor{.op = op,
@@ -73,11 +96,13 @@ Program::Program(func::FuncOp plain, const Setting &setting) : plain(plain) {
       double all = setting.countElements(getShape(read.tensor));
       tensor.elementsRead =
           std::max(tensor.elementsRead, std::min(all, read.positions));
-      if (auto input = numbers.find(read.tensor); input != numbers.end()) {
+      if (auto input = numbers.find(read.tensor); input != numbers.end())
         tensor.inputs.insert(input->second);
-        tensors[input->second].readers.insert(number);
-      }
+      for (Value source : awaited.lookup(read.tensor))
+        tensor.inputs.insert(tensor.awaited.emplace_back(numbers.at(source)));
     }
+    for (unsigned input : tensor.inputs)
+      tensors[input].readers.insert(number);
   }
 }
 
@@ -91,6 +116,13 @@ bool Program::canFuse(const TensorSet &region) const {
   return llvm::count_if(region,
                         [&](unsigned n) { return tensors[n].reduction; }) <=
              kMostReductions &&
+         llvm::none_of(region,
+                       [&](unsigned n) {
+                         return llvm::any_of(tensors[n].awaited,
+                                             [&](unsigned other) {
+                                               return contains(region, other);
+                                             });
+                       }) &&
          staysSmall(region) && keepsAgreement(region);
 }
 
@@ -154,10 +186,8 @@ bool Program::keepsAgreement(const TensorSet &region) const {
 }
 
 DictionaryAttr Program::describe(Value value) const {
-  func::FuncOp function = plain;
   if (auto argument = dyn_cast<BlockArgument>(value))
-    return NamedAttrList(function.getArgAttrDict(argument.getArgNumber()))
-        .getDictionary(value.getContext());
+    return describeArgument(argument);
   Builder b(value.getContext());
   return b.getDictionaryAttr(
       {{alg::kNameAttr, b.getStringAttr("tensor" + Twine(numbers.at(value)))},

@@ -32,6 +32,8 @@ public:
     llvm::SmallVector<mlir::Operation *> ops;
     /// The tensors that it reads, and those that read it.
     llvm::SmallSetVector<unsigned, 4> inputs, readers;
+    /// The inputs that reach it through an update, and so from another region.
+    llvm::SmallVector<unsigned> awaited;
     /// Of arguments and tensors.
     llvm::SmallVector<Read> reads;
     alg::ReduceOp reduction;
@@ -48,7 +50,11 @@ public:
     llvm::SmallVector<mlir::Value> inputs, outputs;
   };
 
-  Program(mlir::func::FuncOp plain, const Setting &setting);
+  /// For an argument that is made from some of the tensors by an update: those.
+  using Awaited = llvm::DenseMap<mlir::Value, llvm::SetVector<mlir::Value>>;
+
+  Program(mlir::func::FuncOp plain, const Setting &setting,
+          const Awaited &awaited = Awaited());
 
   unsigned size() const { return tensors.size(); }
   const Tensor &operator[](unsigned number) const { return tensors[number]; }

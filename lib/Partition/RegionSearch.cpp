@@ -156,7 +156,7 @@ std::optional<RegionSearch::Parts> RegionSearch::enclose(unsigned place) const {
   return parts;
 }
 
-std::vector<RegionSearch::Merge> RegionSearch::propose() {
+std::vector<RegionSearch::Merge> RegionSearch::propose(bool keepsFactors) {
   std::set<Parts> all;
   auto addIfClosed = [&](const Parts &parts) {
     if (close(parts) == parts)
@@ -165,7 +165,8 @@ std::vector<RegionSearch::Merge> RegionSearch::propose() {
   // The last region to read a tensor while it writes one of some shape.
   DenseMap<std::pair<Value, Attribute>, unsigned> siblings;
   for (auto [place, region] : llvm::enumerate(regions)) {
-    addIfClosed(withReaders({static_cast<unsigned>(place)}, 0));
+    if (!keepsFactors || region.size() > 1 || !isPreparedFactor(region.front()))
+      addIfClosed(withReaders({static_cast<unsigned>(place)}, 0));
     if (std::optional<Parts> parts = enclose(place))
       all.insert(*parts);
     Attribute shape = getShape(program[region.back()].op->getResult(0));
@@ -250,8 +251,8 @@ double RegionSearch::getAllowance(const Merge &merge) {
 }
 
 /// Takes the best merges of those that do not touch each other.
-bool RegionSearch::improve() {
-  std::vector<Merge> merges = propose();
+bool RegionSearch::improve(bool keepsFactors) {
+  std::vector<Merge> merges = propose(keepsFactors);
   auto getMerged = [&] {
     return llvm::map_to_vector(merges, std::mem_fn(&Merge::trial));
   };
@@ -312,9 +313,11 @@ bool RegionSearch::improve() {
   return isSpanned.any();
 }
 
+/// What a factor's own kernel is worth shows only once its readers are fused.
 void RegionSearch::run() {
-  while (improve())
-    continue;
+  for (bool keepsFactors : {true, false})
+    while (improve(keepsFactors))
+      continue;
 }
 
 RegionSearch::Merge RegionSearch::makeWhole() {
@@ -348,11 +351,15 @@ bool RegionSearch::reducesIntegers() const {
   });
 }
 
+bool RegionSearch::isPreparedFactor(unsigned number) const {
+  const Program::Tensor &tensor = program[number];
+  return tensor.inputs.empty() && !tensor.reduction && !tensor.isResult;
+}
+
 /// Each tile of the whole would prepare such a factor again.
 bool RegionSearch::preparesFactors() const {
   return llvm::any_of(countTo(program.size()), [&](unsigned number) {
-    const Program::Tensor &tensor = program[number];
-    return tensor.inputs.empty() && !tensor.reduction && !tensor.isResult;
+    return isPreparedFactor(number);
   });
 }
 

@@ -47,8 +47,8 @@ private:
   Parts withMakers(Parts parts, double leastElements) const;
   std::optional<Parts> close(Parts parts) const;
   std::optional<Parts> enclose(unsigned place) const;
-  std::vector<Merge> propose();
-  bool improve();
+  std::vector<Merge> propose(bool keepsFactors);
+  bool improve(bool keepsFactors);
 
   llvm::SmallVector<RegionTrial *> getTrials(const Parts &parts);
   tile::Prediction predict(const Parts &parts);
@@ -57,6 +57,7 @@ private:
   Merge makeWhole();
   bool isOneEnclosure() const;
   bool reducesIntegers() const;
+  bool isPreparedFactor(unsigned number) const;
   bool preparesFactors() const;
 
   const Program &program;

@@ -6,6 +6,8 @@
 
 #include "RegionTrials.h"
 
+#include "Formula/Stages.h"
+
 #include "mlir/IR/Threading.h"
 #include "raddle/Target/Types.h"
 
@@ -65,7 +67,11 @@ RegionTrial &RegionTrials::add(func::FuncOp function) {
 }
 
 void RegionTrials::set(const TensorSet &region, func::FuncOp function) {
-  byTensors[region] = &add(function.clone());
+  function = function.clone();
+  // Which stage may write in place is settled later.
+  function.setAllArgAttrs(
+      llvm::map_to_vector(function.getArguments(), describeArgument));
+  byTensors[region] = &add(function);
 }
 
 RegionTrial &RegionTrials::get(const TensorSet &region) {

@@ -11,6 +11,7 @@
 
 #include "Formula/Formula.h"
 #include "Formula/Mask.h"
+#include "Formula/Nest.h"
 #include "Formula/Stages.h"
 #include "Unordered.h"
 #include "llvm/ADT/SetOperations.h"
@@ -20,25 +21,6 @@ using namespace mlir;
 namespace raddle::fuse {
 
 namespace {
-/// Sums in f32 that stand directly inside each other, taken as one.
-struct Nest {
-  explicit Nest(alg::ReduceOp outermost) : sum(outermost), term(outermost) {
-    for (alg::ReduceOp next = sum;
-         next && next.getKind() == alg::ReduceKind::Sum &&
-         next.getType().isF32();
-         next = term.getDefiningOp<alg::ReduceOp>()) {
-      summed.insert_range(next.getIndices());
-      mask.add(next.getMask());
-      term = next.getValue();
-    }
-  }
-
-  alg::ReduceOp sum;
-  alg::IndexSet summed;
-  Mask mask;
-  Value term;
-};
-
 /// A condition `position == axis`.
 struct Pick {
   Value condition, position, axis;
@@ -55,10 +37,10 @@ static std::optional<Pick> findPick(const Nest &nest, alg::FreeIndices &free,
     for (unsigned side : {0, 1}) {
       Value axis = equal.getOperand(side),
             position = equal.getOperand(1 - side);
-      if (free.get(nest.sum->getResult(0)).contains(axis) &&
+      if (free.get(nest.outermost->getResult(0)).contains(axis) &&
           !free.dependsOn(position, axis) &&
           setting.getSize(axis) > kLongestTile &&
-          !llvm::set_intersection(free.get(position), nest.summed).empty())
+          !llvm::set_intersection(free.get(position), nest.indices).empty())
         return Pick{condition, position, axis};
     }
   }
@@ -67,7 +49,7 @@ static std::optional<Pick> findPick(const Nest &nest, alg::FreeIndices &free,
 
 static void scatter(func::FuncOp func, const Nest &nest, Pick pick,
                     alg::FreeIndices &free) {
-  alg::ReduceOp sum = nest.sum;
+  alg::ReduceOp sum = nest.outermost;
   report(sum, "unordered",
          "each term is added at its own " + getName(pick.axis) +
              ", in no fixed order");
@@ -75,7 +57,7 @@ static void scatter(func::FuncOp func, const Nest &nest, Pick pick,
   SmallVector<Value> axes = orderAxes(func, free.get(sum).getArrayRef());
   // The new stage has indices of its own, since none of them is swept there.
   llvm::SmallDenseMap<Value, Value> fresh;
-  for (Value index : llvm::concat<const Value>(axes, nest.summed))
+  for (Value index : llvm::concat<const Value>(axes, nest.indices))
     fresh[index] = b.clone(*index.getDefiningOp())->getResult(0);
   auto atPosition = [&](Value value) {
     value = substitute(b, free, value, {{pick.axis, pick.position}});
@@ -89,7 +71,7 @@ static void scatter(func::FuncOp func, const Nest &nest, Pick pick,
   Value picked = b.makeUnfolded<arith::CmpIOp>(arith::CmpIPredicate::eq,
                                                position, fresh.at(pick.axis));
   Value total = b.select(picked, atPosition(nest.term), b.real(0));
-  for (Value index : llvm::reverse(nest.summed))
+  for (Value index : llvm::reverse(nest.indices))
     total = b.make<alg::ReduceOp>(alg::ReduceKind::Sum, total, fresh.at(index));
   alg::TensorOp stored = storeUnordered(
       b, total,
@@ -105,7 +87,8 @@ void scatterSums(func::FuncOp func, const Setting &setting) {
     for (Value input : findStageInputs(stage)) {
       alg::FreeIndices free;
       auto sum = input.getDefiningOp<alg::ReduceOp>();
-      if (!sum || !llvm::set_is_subset(free.get(sum), getAxes(stage)) ||
+      if (!isSumOfFloats(sum) ||
+          !llvm::set_is_subset(free.get(sum), getAxes(stage)) ||
           !canStore(free.get(sum).getArrayRef()))
         continue;
       Nest nest(sum);

@@ -43,12 +43,10 @@ static std::array<Value, 2> summarize(ScalarBuilder &b, alg::ReadOp read,
   int64_t members = summed.size() == 1 ? run : run * run;
   Value member =
       alg::IndexOp::create(b, "member", b.getI64IntegerAttr(members));
-  Value radix = b.integer(run),
-        slow = b.make<arith::FloorDivSIOp>(member, radix);
+  Value radix = b.integer(run);
   SmallVector<Value> digits = {member};
   if (summed.size() > 1)
-    digits = {b.make<arith::SubIOp>(member, b.make<arith::MulIOp>(slow, radix)),
-              slow};
+    digits = {b.remainder(member, run), b.quotient(member, run)};
 
   llvm::SmallDenseMap<Value, Value> positions;
   SmallVector<Value> axes, subscripts;

@@ -79,6 +79,7 @@ public:
     artifact.numArguments = artifact.operands.size();
     addTensors(manifest.at("results"));
     artifact.numPassed = artifact.operands.size();
+    readInPlace(manifest);
     section = Section::Sizes;
     artifact.requirements = requirements(manifest);
     addTensors(manifest.at("workspace"));
@@ -141,6 +142,23 @@ private:
     }
   }
 
+  void readInPlace(const Json &manifest) {
+    size_t number = artifact.numArguments;
+    for (const Json &entry : list(manifest.at("results"))) {
+      OperandType &result = artifact.operands[number++];
+      if (!entry.contains("in_place"))
+        continue;
+      size_t argument = integer(entry.at("in_place"), "in_place", 0,
+                                std::ssize(manifest.at("arguments")) - 1);
+      if (const OperandType &own = artifact.operands[argument];
+          own.isScalar || own.type != result.type ||
+          own.shape.size() != result.shape.size())
+        rejectManifest("'", result.name, "' cannot be written into '", own.name,
+                       "'");
+      result.inPlace = argument;
+    }
+  }
+
   void addConstants(const Json &json) {
     size_t number = artifact.operands.size();
     addTensors(json);
@@ -177,6 +195,9 @@ private:
       stage.chunks = expr(json.at("chunks"));
       section = Section::Kernels;
     }
+    if (json.contains("unique"))
+      stage.unique = operandNumbers(json.at("unique"), artifact.numArguments,
+                                    artifact.firstConstant());
     stageOperands = stage.arguments;
     std::ranges::copy(stage.results, std::back_inserter(stageOperands));
     for (const Json *entry = &json; entry; entry = entry->contains("fallback")

@@ -173,6 +173,10 @@ void GpuProgram::runOnCopies(std::span<const RaddleOperand> operands) {
   for (size_t i = 0; i < host.size(); ++i) {
     if (artifact.operands[i].isScalar || isEmpty(host[i]))
       continue;
+    if (std::optional<size_t> argument = artifact.operands[i].inPlace) {
+      copies[i].data = copies[*argument].data;
+      continue;
+    }
     // Results go too, so that an element left unwritten keeps its old value.
     auto [begin, end] = footprint(host[i]);
     memory.push_back(

@@ -66,6 +66,14 @@ bool mayOverlapItself(const RaddleOperand &tensor) {
   return false;
 }
 
+bool isSameView(const RaddleOperand &a, const RaddleOperand &b) {
+  for (int axis = 0; axis < a.rank; ++axis)
+    if (a.shape[axis] != b.shape[axis] ||
+        (a.shape[axis] > 1 && a.strides[axis] != b.strides[axis]))
+      return false;
+  return a.data == b.data;
+}
+
 bool fitsMemory(const RaddleOperand &tensor) {
   double bytes = 0;
   for (int axis = 0; axis < tensor.rank; ++axis)
@@ -207,12 +215,17 @@ private:
   }
 
   void checkExclusive(size_t result) const {
+    // The caller knows a result that is in place as its argument.
+    size_t own = artifact.operands[result].inPlace.value_or(result);
+    const char *which = own == result ? "" : "is written in place, but ";
+    if (!isSameView(operands[own], operands[result]))
+      reject(result, "must be the same tensor as ", describe(artifact, own));
     if (mayOverlapItself(operands[result]))
-      reject(result, "has strides under which its elements overlap");
+      reject(own, which, "has strides under which its elements overlap");
     for (size_t i = 0; i < result; ++i)
-      if (!artifact.operands[i].isScalar &&
+      if (i != own && !artifact.operands[i].isScalar &&
           mayOverlap(operands[i], operands[result]))
-        reject(result, "overlaps ", describe(artifact, i), " in memory");
+        reject(own, which, "overlaps ", describe(artifact, i), " in memory");
   }
 
   const Artifact &artifact;
@@ -310,6 +323,10 @@ void describeResults(const Artifact &artifact,
   for (size_t i = artifact.numArguments; i < operands.size(); ++i) {
     const OperandType &type = artifact.operands[i];
     RaddleOperand &result = operands[i];
+    if (type.inPlace) {
+      result = operands[*type.inPlace];
+      continue;
+    }
     result.type = type.type->code;
     result.rank = static_cast<int32_t>(type.shape.size());
     for (int axis = 0; axis < result.rank; ++axis)

@@ -150,7 +150,9 @@ private:
       sim::Buffer buffer{.name = artifact.operands[i].name,
                          .data = tensor.data,
                          .elementBytes = bytes,
-                         .writable = writable};
+                         .writable = writable,
+                         .isWrittenOnce =
+                             std::ranges::count(stage.unique, i) > 0};
       for (int axis = 0; axis < tensor.rank; ++axis)
         if (tensor.shape[axis] > 1)
           buffer.axes.push_back(

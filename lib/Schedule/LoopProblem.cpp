@@ -17,9 +17,10 @@ static Cycles roundUp(double cycles) {
   return static_cast<Cycles>(std::ceil(std::min(cycles, 1e7)));
 }
 
-LoopProblem::LoopProblem(LoopOp loop, const Machine &machine,
-                         bool forbidsDrains)
-    : loop(loop), machine(machine), steps(loop.getOps<StepOp>()) {
+LoopProblem::LoopProblem(LoopOp loop, const Machine &whole, bool forbidsDrains)
+    : loop(loop),
+      machine(whole.getShare(loop->getParentOfType<KernelOp>().getResidents())),
+      steps(loop.getOps<StepOp>()) {
   auto kernel = loop->getParentOfType<KernelOp>();
   for (int64_t subtile : llvm::seq(kernel.getNumSubtiles()))
     problem.clusters.push_back(

@@ -43,7 +43,7 @@ private:
   int getLast(tile::StepOp step);
 
   tile::LoopOp loop;
-  const Machine &machine;
+  Machine machine;
   solver::Problem problem;
   llvm::SmallVector<tile::StepOp> steps, ringSteps;
   /// The cluster of all products into tensor memory. One role starts them, so

@@ -55,7 +55,8 @@ int64_t countSpareRegisters(solver::Problem problem,
 
 /// Gives each store the role of its sub-tile, and each role its registers.
 /// `roles` lists the sub-tiles' roles, and then any others that are in use.
-void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &machine) {
+void assignRoles(KernelOp kernel, ArrayRef<int> roles, const Machine &whole) {
+  Machine machine = whole.getShare(kernel.getResidents());
   for (StoreOp store : kernel.collect<StoreOp>())
     store.setRole(roles[store.getSubtile()]);
   int wide = 1 + *llvm::max_element(roles.take_front(kernel.getNumSubtiles()));
@@ -247,8 +248,10 @@ private:
       assignRoles(kernel, to_vector(llvm::seq(roles)), machine);
     }
     kernel.addToReport("machine", builder.getStringAttr(machine.name));
-    kernel.addToReport("shared_capacity",
-                       builder.getI64IntegerAttr(machine.sharedBytes));
+    kernel.addToReport(
+        "shared_capacity",
+        builder.getI64IntegerAttr(
+            machine.getShare(kernel.getResidents()).sharedBytes));
     kernel.addToReport("schedules", builder.getArrayAttr(reports));
     kernel.setSymNameAttr(first.getSymNameAttr());
     llvm::erase(kernels, kernel);

@@ -157,7 +157,14 @@ void GlobalMemory::read(uint64_t address, void *into, uint64_t size,
 
 void GlobalMemory::write(uint64_t address, const void *from, uint64_t size,
                          const Accessor &by, AccessKind kind) {
-  admit(address, size, /*isWrite=*/true, by);
+  const Buffer &buffer = *admit(address, size, /*isWrite=*/true, by).buffer;
+  for (uint64_t at = address; buffer.isWrittenOnce && at < address + size;
+       at += buffer.elementBytes)
+    if (!written.insert(at).second)
+      fail(FaultKind::Race, "the element at byte ",
+           int64_t(at - reinterpret_cast<uintptr_t>(buffer.data)), " of ",
+           buffer.name,
+           " has two writers, but its update says that they are unique");
   auto *target = std::bit_cast<void *>(address);
   races.access(address, size, classifyWrite(kind, target, from, size, by), by);
   std::memcpy(target, from, size);

@@ -11,6 +11,8 @@
 #include "RaceDetector.h"
 #include "Support.h"
 
+#include <unordered_set>
+
 namespace raddle::sim {
 
 /// One block's shared memory: the addresses from `begin` up to `end`.
@@ -80,6 +82,8 @@ private:
   bool startsEarly;
   Counter *counter;
   RaceDetector races{Region::Global};
+  /// The elements so far of buffers that are written once.
+  std::unordered_set<uint64_t> written;
 };
 
 } // namespace raddle::sim

@@ -23,6 +23,7 @@ raddle_library(RaddleTile
   Build/Ranges.cpp
   Build/Redo.cpp
   Build/Reductions.cpp
+  Build/Stores.cpp
   Build/Surveys.cpp
   Build/Tables.cpp
   Build/Tiling.cpp

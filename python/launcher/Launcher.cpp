@@ -34,6 +34,8 @@ struct Pattern {
   int64_t least[RADDLE_MAX_RANK], most[RADDLE_MAX_RANK];
   /// For a result, the keywords with which `new_empty` makes it.
   PyObject *keywords;
+  /// For a result that is written in place, the number of its argument; or -1.
+  int32_t inPlace;
 };
 
 struct Plan {
@@ -93,7 +95,7 @@ public:
                 : takeGiven(i, argument) && !wantsGradient(argument)))
         return nullptr;
     }
-    Owned results = out == Py_None ? makeResults() : takeResults(out);
+    Owned results = out == Py_None ? makeResults(arguments) : takeResults(out);
     if (!results || !launch())
       return nullptr;
     if (!plan.returnsTuple)
@@ -203,15 +205,19 @@ private:
     return Owned(PyObject_Call(method.get(), arguments.get(), keywords));
   }
 
-  Owned makeResults() {
+  Owned makeResults(PyObject *arguments) {
     std::fill_n(operands + plan.numArguments, plan.numResults, RaddleOperand{});
     if (!model ||
         plan.describeResults(plan.module, operands, count) != RaddleSuccess)
       return nullptr;
     Owned results(PyTuple_New(plan.numResults));
     for (int i = plan.numArguments; results && i < count; ++i) {
-      Owned result = makeTensor(operands[i].shape, operands[i].rank,
-                                plan.patterns[i].keywords);
+      const Pattern &pattern = plan.patterns[i];
+      Owned result =
+          pattern.inPlace < 0
+              ? makeTensor(operands[i].shape, operands[i].rank,
+                           pattern.keywords)
+              : Owned(Py_NewRef(PyTuple_GetItem(arguments, pattern.inPlace)));
       if (!result || !takeTensor(i, result.get()))
         return nullptr;
       PyTuple_SetItem(results.get(), i - plan.numArguments, result.release());

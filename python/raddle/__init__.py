@@ -1,6 +1,7 @@
 """Raddle compiles formulas over named indices to GPU kernels."""
 
 from raddle._einsum import einsum
+from raddle._random import random_bits, uniform
 from raddle.compiled import Compiled, compile_mlir, gpu_target, load
 from raddle.dtypes import (
     DType,
@@ -26,6 +27,7 @@ from raddle.notation import (
     abs,
     argmax,
     argmin,
+    argsort,
     cos,
     erf,
     erfc,
@@ -50,10 +52,12 @@ from raddle.notation import (
     sqrt,
     sum,
     tanh,
+    topk,
     where,
 )
 from raddle.operators import Operator, operator
 from raddle.tuning import tune
+from raddle.updates import zeros
 
 __all__ = [
     "Compiled",
@@ -65,6 +69,7 @@ __all__ = [
     "abs",
     "argmax",
     "argmin",
+    "argsort",
     "bf16",
     "bool_",
     "compile_mlir",
@@ -102,6 +107,7 @@ __all__ = [
     "min",
     "minimum",
     "operator",
+    "random_bits",
     "relu",
     "round",
     "rsqrt",
@@ -114,8 +120,11 @@ __all__ = [
     "sum",
     "tanh",
     "tf32",
+    "topk",
     "tune",
     "u8",
+    "uniform",
     "vjp",
     "where",
+    "zeros",
 ]

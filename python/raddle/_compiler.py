@@ -60,7 +60,7 @@ def _option_flags(options: Mapping[str, object]) -> list[str]:
     for name in options:
         if name not in _OPTIONS:
             raise error(
-                f"there is no option `{name}`; the options are cache, {', '.join(_OPTIONS)}"
+                f"there is no option `{name}`; the options are cache, in_place, {', '.join(_OPTIONS)}"
             )
     tilings = _tiling_flags(given.pop("tiling", ()))
     for name, value in given.items():

@@ -26,6 +26,8 @@ class Pattern(NamedTuple):
 
     dtype: dtypes.DType
     bounds: Sequence[tuple[int, int]] | None
+    #: For a result that is written in place, the number of its argument.
+    in_place: int = -1
 
 
 class _Pattern(ctypes.Structure):
@@ -34,6 +36,7 @@ class _Pattern(ctypes.Structure):
         ("least", ctypes.c_int64 * OPERAND_RANK),
         ("most", ctypes.c_int64 * OPERAND_RANK),
         ("keywords", ctypes.py_object),
+        ("in_place", ctypes.c_int32),
     )
 
 
@@ -86,11 +89,11 @@ def make(
         return {"dtype": getattr(torch, dtype.numpy_name)}
 
     patterns = (_Pattern * (len(arguments) + len(results)))()
-    for native, (dtype, bounds) in zip(patterns, (*arguments, *results), strict=True):
+    for native, (dtype, bounds, in_place) in zip(patterns, (*arguments, *results), strict=True):
         native.type = _runtime.TYPE_CODES[dtype.name]
         native.rank = -1 if bounds is None else len(bounds)
         native.dlpack_code, native.dlpack_bits = _dlpack.TYPE_CODES[dtype]
-        native.keywords = keywords(dtype)
+        native.keywords, native.in_place = keywords(dtype), in_place
         for axis, (least, most) in enumerate(bounds or ()):
             native.least[axis], native.most[axis] = least, most
     plan = _Plan(

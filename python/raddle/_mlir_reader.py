@@ -10,9 +10,10 @@ from typing import Any
 
 from raddle import dtypes, mlir
 from raddle.dtypes import DType, bool_, f32, i32, i64
-from raddle.notation import reduce
+from raddle.notation import Nth, reduce
 from raddle.sizes import Size
 from raddle.source import Line, error
+from raddle.updates import Update
 from raddle.values import Index, Node, Tensor, Value, as_value
 
 #: The flags with which `raddle-opt` prints what this module reads.
@@ -102,6 +103,13 @@ class Reader:
                 return reduce(attributes["kind"], tuple(indices), term, mask, dtype, any_order)
             case "alg.tensor":
                 return _tensor(operands[0], operands[1:], dtypes.from_name(type_))
+            case "alg.update":
+                return _update(operands, attributes)
+            case "alg.nth":
+                term, index, rank, *masks = operands
+                flags = ("descending" in attributes, "position" in attributes)
+                mask = masks[0] if masks else None
+                return Nth(term, index, rank, mask, _size(attributes["count"]), *flags).build()
             case "arith.extf" | "arith.extsi":
                 return as_value(operands[0])
             case "arith.truncf":
@@ -143,6 +151,16 @@ def _without_clamp(value: Value, dtype: DType) -> Value:
             return value
         inner = inner.args[0]
     return inner
+
+
+def _update(operands: list[Any], attributes: dict[str, Any]) -> Tensor:
+    value, base, *rest = operands
+    rank, kind = len(base.extents), attributes["kind"]
+    subscripts, indices = rest[:rank], rest[rank:]
+    mask = indices.pop() if indices and not isinstance(indices[-1], Index) else None
+    value = value.to(base.dtype) if kind == "set" and value.op != "cast" else value
+    unique = "unique" in attributes
+    return Update(kind, base, value, tuple(subscripts), tuple(indices), mask, unique).build()
 
 
 def _tensor(value: Value, axes: list[Index], dtype: DType) -> Tensor:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from pathlib import Path
@@ -24,6 +24,7 @@ from raddle import (
     _locations,
     _runtime,
     _vendor,
+    _written,
     dtypes,
     sim,
 )
@@ -170,6 +171,12 @@ class Compiled:
         self._arguments = _slots("argument", manifest["arguments"])
         self._results = _slots("result", manifest["results"])
         self._returns_tuple = len(self._results) > 1 or bool(manifest.get("tuple"))
+        #: For each result that is written in place, the number of its argument.
+        self.in_place: dict[int, int] = {
+            number: entry["in_place"]
+            for number, entry in enumerate(manifest["results"])
+            if "in_place" in entry
+        }
         self.operand_names = _operand_names(manifest)
         others = manifest.get("other_targets", [])
         plans = [manifest, *(json.loads(files[f"{target}.{MANIFEST}"]) for target in others)]
@@ -213,14 +220,27 @@ class Compiled:
         """Launches on the tensors' GPU, by default on their framework's current stream.
 
         `out` is a tensor, or a tuple with one for each result, to write in place of new ones.
-        `workspace` is a u8 vector to use as scratch memory in place of a new one.
+        `workspace` is a u8 vector to use as scratch memory in place of a new one. A result that is
+        written in place is its argument, and may be None in `out`.
         """
+        if not self.in_place:
+            return self._launch(arguments, out, stream, workspace)
+        self._check_count(arguments)
+        written = [arguments[number] for number in self.in_place.values()]
+        for tensor, number in zip(written, self.in_place.values(), strict=True):
+            _written.check(tensor, self._arguments[number].label)
+        given = None if out is None else tuple(self._given_results(out, arguments))
+        results = self._launch(arguments, given, stream, workspace)
+        _written.announce(written)
+        return results
+
+    def _launch(self, arguments: tuple[Any, ...], out: Any, stream: Any, workspace: Any) -> Any:
         if self._launcher and stream is None and workspace is None:
             launched = self._launcher(arguments, out)
             if launched is not None:
                 return launched
         operands, alive = self._start_call(arguments)
-        given = self._given_results(out)
+        given = self._given_results(out, arguments)
         slots = self._arguments + self._results
         tensors = {
             i: value for i, value in enumerate((*arguments, *given)) if not slots[i].is_scalar
@@ -233,7 +253,7 @@ class Compiled:
         if not self._launcher:
             self._launcher = self._launcher_within(None, device_type)
             if self._launcher:
-                return self(*arguments, out=out, stream=stream, workspace=workspace)
+                return self._launch(arguments, out, stream, workspace)
         framework = _dlpack.framework_of(next(iter(tensors.values())), gpu)
         handle = (framework.current_stream or 0) if stream is None else _stream_handle(stream)
 
@@ -253,7 +273,7 @@ class Compiled:
                 export(i, _dlpack.with_its_sign(tensor) if may_copy else tensor)
             results = given
             if out is None:
-                results = [framework.empty(*result) for result in self._describe_results(operands)]
+                results = self._make_results(framework.empty, operands, arguments)
                 for i, tensor in enumerate(results, len(arguments)):
                     export(i, tensor)
             needed = self._module.workspace_bytes(operands) if self._has_workspace else 0
@@ -312,7 +332,7 @@ class Compiled:
         nothing to do.
         """
         operands, alive = self._start_call(arguments)
-        values = (*arguments, *self._given_results(out))
+        values = (*arguments, *self._given_results(out, arguments))
         slots = self._arguments + self._results
         for value, slot, operand in zip(values, slots, operands, strict=False):
             if slot.is_scalar:
@@ -358,7 +378,10 @@ class Compiled:
             return _launcher.Pattern(slot.dtype, own or [_launcher.ANY_SIZE] * len(slot.shape))
 
         arguments = list(map(pattern, self._arguments, bounds or [None] * len(self._arguments)))
-        results = [pattern(slot, None) for slot in self._results]
+        results = [
+            pattern(slot, None)._replace(in_place=self.in_place.get(number, -1))
+            for number, slot in enumerate(self._results)
+        ]
         return _launcher.make(
             self._module,
             self._fallbacks,
@@ -370,12 +393,15 @@ class Compiled:
             only_gpu,
         )
 
-    def _start_call(self, arguments: Sequence[Any]) -> tuple[_runtime.Operands, list[object]]:
-        """The operands with the scalars filled in, and the objects that those point into."""
+    def _check_count(self, arguments: Sequence[Any]) -> None:
         if len(arguments) != len(self._arguments):
             raise error(
                 f"{self.name} takes {len(self._arguments)} arguments, but got {len(arguments)}"
             )
+
+    def _start_call(self, arguments: Sequence[Any]) -> tuple[_runtime.Operands, list[object]]:
+        """The operands with the scalars filled in, and the objects that those point into."""
+        self._check_count(arguments)
         operands = (_runtime.Operand * (len(arguments) + len(self._results)))()
         alive: list[object] = []
         for value, slot, operand in zip(arguments, self._arguments, operands, strict=False):
@@ -384,7 +410,7 @@ class Compiled:
                 _describe_array(alive[-1], slot, operand)
         return operands, alive
 
-    def _given_results(self, out: Any) -> list[Any]:
+    def _given_results(self, out: Any, arguments: Sequence[Any]) -> list[Any]:
         if out is None:
             return []
         results = list(out) if isinstance(out, tuple | list) else [out]
@@ -392,13 +418,21 @@ class Compiled:
             raise error(
                 f"{self.name} has {len(self._results)} results, but `out` has {len(results)}"
             )
+        for number, argument in self.in_place.items():
+            results[number] = arguments[argument] if results[number] is None else results[number]
         return results
 
-    def _describe_results(
-        self, operands: _runtime.Operands
-    ) -> list[tuple[tuple[int, ...], dtypes.DType]]:
+    def _make_results(
+        self,
+        make: Callable[[tuple[int, ...], dtypes.DType], Any],
+        operands: _runtime.Operands,
+        arguments: Sequence[Any],
+    ) -> list[Any]:
         self._module.describe_results(operands)
-        return [(result.sizes, result.dtype) for result in operands[len(self._arguments) :]]
+        return [
+            arguments[self.in_place[n]] if n in self.in_place else make(result.sizes, result.dtype)
+            for n, result in enumerate(operands[len(self._arguments) :])
+        ]
 
     def _host_call(
         self, arguments: Sequence[Any], out: Any
@@ -408,9 +442,14 @@ class Compiled:
         for value, slot, operand in zip(arguments, self._arguments, operands, strict=False):
             if not slot.is_scalar:
                 _describe_array(value, slot, operand)
-        results = self._given_results(out)
+        for number in self.in_place.values():
+            if not arguments[number].flags.writeable:
+                raise error(
+                    f"{self._arguments[number].label} is written in place, but is read-only"
+                )
+        results = self._given_results(out, arguments)
         if out is None:
-            results = [_poisoned(*result) for result in self._describe_results(operands)]
+            results = self._make_results(_poisoned, operands, arguments)
         for i, (array, slot) in enumerate(zip(results, self._results, strict=True), len(arguments)):
             _describe_array(array, slot, operands[i])
             if not array.flags.writeable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from raddle import _typical
 from raddle.dtypes import DType, f32
-from raddle.notation import Reduction
+from raddle.notation import Nth, Reduction
 from raddle.sizes import Size
 from raddle.source import Line
 from raddle.trace import Trace, known_size
+from raddle.updates import Update
 from raddle.values import Index, Node, Tensor, Value
 
 _TYPES = {"float": "f32", "int": "i64", "bool": "i1"}
@@ -202,24 +203,52 @@ class _Printer:
             "i64", in_range, self.op("arith.shli", "i64", a, amount), self.integer(0)
         )
 
+    def listed(self, nodes: Iterable[Node]) -> str:
+        return ", ".join(self.names[node] for node in nodes)
+
+    def where(self, mask: Value | None) -> str:
+        return "" if mask is None else f" where {self.names[mask]}"
+
     def reduce(self, reduction: Reduction) -> str:
-        indices = ", ".join(self.names[index] for index in reduction.indices)
-        text = f"alg.reduce {reduction.kind} {self.names[reduction.term]} over({indices})"
-        if reduction.mask is not None:
-            text += f" where {self.names[reduction.mask]}"
+        text = f"alg.reduce {reduction.kind} {self.names[reduction.term]}"
+        text += f" over({self.listed(reduction.indices)}){self.where(reduction.mask)}"
         if reduction.operands is not None:
             text += f" operands {reduction.operands.mlir}"
         if reduction.any_order:
             text += f" {{{ANY_ORDER}}}"
         return self.emit(f"{text} : {_TYPES[reduction.term.dtype.kind]}")
 
+    def nth(self, nth: Nth) -> str:
+        flags = " descending" * nth.descending + " position" * nth.position
+        text = (
+            f"alg.nth {self.names[nth.rank]} of {_extent(nth.count)}{flags} "
+            f"{self.names[nth.term]} over({self.names[nth.index]}){self.where(nth.mask)}"
+        )
+        return self.emit(f"{text} : {_TYPES[nth.term.dtype.kind]}")
+
+    def stored(self, value: Value) -> tuple[str, str]:
+        """The name and the type with which a value becomes an element."""
+        if value in self.narrow:
+            return self.narrow[value], value.dtype.mlir
+        return self.names[value], _TYPES[value.dtype.kind]
+
     def tensor(self, node: Tensor) -> str:
         value, *axes = node.args
-        name, type_ = self.names[value], _TYPES[node.dtype.kind]
-        if value in self.narrow:
-            name, type_ = self.narrow[value], node.dtype.mlir
-        listed = ", ".join(self.names[axis] for axis in axes)
-        return self.emit(f"alg.tensor {name} axes({listed}) : {type_} -> {_tensor_type(node)}")
+        name, type_ = self.stored(value)
+        return self.emit(
+            f"alg.tensor {name} axes({self.listed(axes)}) : {type_} -> {_tensor_type(node)}"
+        )
+
+    def update(self, update: Update) -> str:
+        name, type_ = self.names[update.value], _TYPES[update.value.dtype.kind]
+        if update.kind == "set":
+            name, type_ = self.stored(update.value)
+        return self.emit(
+            f"alg.update {update.kind} {name} into {self.names[update.base]}"
+            f"[{self.listed(update.subscripts)}] over({self.listed(update.indices)})"
+            f"{self.where(update.mask)}{' unique' * update.unique} "
+            f": {type_}, {_tensor_type(update.base)}"
+        )
 
     def value(self, node: Value) -> str:
         args = [self.names[arg] for arg in node.args]
@@ -240,6 +269,8 @@ class _Printer:
                 return self.widen(read, node.dtype) if kind == "float" else read
             case "reduce":
                 return self.reduce(node.attr)
+            case "nth":
+                return self.nth(node.attr)
             case "where":
                 return self.select(type_, *args)
             case "relu":
@@ -272,9 +303,15 @@ class _Printer:
             self.names[node] = self.value(node)
         elif isinstance(node, Tensor) and node.op == "tensor":
             self.names[node] = self.tensor(node)
+        elif node.op == "update":
+            self.names[node] = self.update(node.attr)
 
 
-def print_mlir(trace: Trace, typical: Mapping[str, NDArray[Any]] | None = None) -> str:
+def print_mlir(
+    trace: Trace,
+    typical: Mapping[str, NDArray[Any]] | None = None,
+    in_place: Mapping[str, int] | None = None,
+) -> str:
     """One `func.func` that computes the trace's results."""
     printer = _Printer(trace.line)
     where = _location(trace.line)
@@ -286,6 +323,8 @@ def print_mlir(trace: Trace, typical: Mapping[str, NDArray[Any]] | None = None) 
             type_, attributes = _tensor_type(node), f"{attributes}, {_shape(node)}"
         if typical and name in typical:
             attributes += f", {_typical.attribute(typical[name])}"
+        if in_place and name in in_place:
+            attributes += f", alg.in_place = {in_place[name]}"
         arguments.append(f"\n    %arg{position}: {type_} {{{attributes}}} {where}")
     for step in trace.nodes:
         printer.add(step)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from raddle.dtypes import DType, bool_, f32, i32
-from raddle.source import error
+from raddle.sizes import Size
+from raddle.source import error, user_line
 from raddle.values import (
     Index,
     LoneIndex,
@@ -229,3 +230,48 @@ def argmax(index: Index, value: Operand, where: Operand | None = None) -> Value:
 def argmin(index: Index, value: Operand, where: Operand | None = None) -> Value:
     """The first position of the smallest kept term, or of a NaN; -1 if there is none."""
     return reduce("argmin", index, value, where)
+
+
+@dataclass(frozen=True, eq=False)
+class Nth:
+    """What an `nth` node does: it gives the term at `rank` in a sorted order, or its position."""
+
+    term: Value
+    index: Index
+    rank: Value
+    mask: Value | None
+    #: The ranks that exist.
+    count: Size
+    descending: bool
+    position: bool
+
+    def build(self) -> Value:
+        parts = (self.term, self.index, *(() if self.mask is None else (self.mask,)))
+        is_float = self.term.dtype.kind == "float" and not self.position
+        result = Value("nth", (*parts, self.rank), f32 if is_float else i32, self)
+        result.free -= {self.index}
+        return result
+
+
+def topk(
+    index: Index, value: Operand, rank: Index, where: Operand | None = None
+) -> tuple[Value, Value]:
+    """The `rank.size` greatest kept terms and their positions, in the order of `argmax`.
+
+    Past the last term they are -inf, or for integers the least i64, and -1.
+    """
+    check_indices("rd.topk", (index, rank))
+    term, mask = as_number(value), None if where is None else as_condition(where, "where=")
+    values, positions = (
+        Nth(term, index, rank, mask, rank.placeholder, True, position).build()
+        for position in (False, True)
+    )
+    return values, positions
+
+
+def argsort(index: Index, value: Operand, rank: Index) -> Value:
+    """The position of the `rank`-th least term. Equal terms keep their order, and NaNs are last."""
+    check_indices("rd.argsort", (index, rank))
+    if not rank.args:
+        rank.uses.append((index.placeholder, user_line(), f"the sorted index {index.name}"))
+    return Nth(as_number(value), index, rank, None, rank.placeholder, False, True).build()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from raddle.errors import Error
 from raddle.mlir import print_mlir
 from raddle.source import error
 from raddle.trace import known_size, parameter_names, trace
+from raddle.updates import locate_in_place
 from raddle.values import Node
+
+InPlace: TypeAlias = Sequence[str] | Mapping[str, int] | None
 
 _PYTHON_SCALARS = {bool: dtypes.bool_, int: dtypes.i64, float: dtypes.f32}
 
@@ -99,9 +102,12 @@ class Operator:
         results = trace(self._function, self.signature(*types), constants).results
         return tuple(TensorType(x.dtype, tuple(map(known_size, x.extents))) for x in results)
 
-    def mlir(self, *types: Any, constants: Mapping[str, Any] | None = None) -> str:
+    def mlir(
+        self, *types: Any, constants: Mapping[str, Any] | None = None, in_place: InPlace = None
+    ) -> str:
         """The spec as MLIR text."""
-        return print_mlir(trace(self._function, self.signature(*types), constants))
+        traced = trace(self._function, self.signature(*types), constants)
+        return print_mlir(traced, in_place=locate_in_place(traced, in_place))
 
     def compile(
         self,
@@ -109,15 +115,19 @@ class Operator:
         target: str | Sequence[str],
         typical: Mapping[str, Any] | None = None,
         constants: Mapping[str, Any] | None = None,
+        in_place: InPlace = None,
         **options: Any,
     ) -> Compiled:
         """Compiles for `target`. `typical` guides the choices and never limits what works.
 
         It gives sizes and scalars their numbers, and tensors of integers or bools their data.
+        `in_place` names the arguments whose updates are written into their own memory, or maps
+        each name to the number of any result.
         """
         signature = self.signature(*types)
         numbers, data = _typical.separate(typical, signature)
-        text = print_mlir(trace(self._function, signature, constants), data)
+        traced = trace(self._function, signature, constants)
+        text = print_mlir(traced, data, locate_in_place(traced, in_place))
         return compile_mlir(text, target, numbers, **options)
 
     def reference(self, *arrays: Any, constants: Mapping[str, Any] | None = None) -> Any:

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raddle.dtypes import DType, bf16, f16, f32
-from raddle.notation import Reduction
+from raddle.notation import Nth, Reduction
+from raddle.source import error
 from raddle.trace import Trace, known_size
+from raddle.updates import Update
 from raddle.values import Index, Node, Tensor, Value, ordered
 
 Array: TypeAlias = NDArray[Any]
@@ -20,6 +22,7 @@ Array: TypeAlias = NDArray[Any]
 Window: TypeAlias = Mapping[Index, range]
 
 _WIDE = {"float": np.float64, "int": np.int64, "bool": np.bool_}
+_COMBINERS = {"add": np.add, "max": np.maximum, "min": np.minimum}
 #: A result is evaluated in pieces if an intermediate would have more elements than this.
 _PIECE_ELEMENTS = 1 << 22
 
@@ -160,8 +163,8 @@ class _Evaluator:
         return window.get(index, range(size))
 
     @staticmethod
-    def inside(reduction: Reduction, window: Window) -> Window:
-        bound = set(reduction.indices)
+    def inside(indices: Sequence[Index], window: Window) -> Window:
+        bound = set(indices)
         return {index: span for index, span in window.items() if index not in bound}
 
     def shape(self, axes: Sequence[Index], window: Window) -> list[int]:
@@ -178,8 +181,10 @@ class _Evaluator:
             seen.add(key)
             largest = max(largest, math.prod(self.shape(ordered(node.free), scope)))
             args = [arg for arg in node.args if isinstance(arg, Value)]
+            if node.op == "nth":
+                scope = self.inside([node.attr.index], scope)
             if node.op == "reduce":
-                scope = self.inside(node.attr, scope)
+                scope = self.inside(node.attr.indices, scope)
                 if node.attr.kind == "sum":
                     args[:1] = [x for role, x in _factors(args[0]) if role != "negated"]
             pending += [(arg, scope) for arg in args]
@@ -199,9 +204,80 @@ class _Evaluator:
 
     def tensor(self, node: Tensor) -> Array:
         if node not in self.tensors:
-            data = self.tabulate(node.args[0], node.args[1:], {})
+            data = self.result(node, rounds=True)
             self.tensors[node] = data.astype(node.dtype.numpy) if node.dtype.kind == "int" else data
         return self.tensors[node]
+
+    def result(self, node: Tensor, rounds: bool) -> Array:
+        """Unless it `rounds`, a last conversion to f32, f16 or bf16 is left out."""
+        rounds = rounds or node.dtype not in (f32, f16, bf16)
+
+        def stored(value: Value) -> Value:
+            return value.args[0] if value.op == "cast" and not rounds else value
+
+        if node.op != "update":
+            return self.tabulate(stored(node.args[0]), node.args[1:], {})
+        if node.attr.kind == "set":
+            return self.update(node, stored(node.attr.value))
+        data = self.update(node, node.attr.value)
+        return _cast(data, node.dtype) if rounds and node.dtype.kind == "float" else data
+
+    def update(self, node: Tensor, value: Value) -> Array:
+        update: Update = node.attr
+        data = np.array(self.tensor(update.base), _WIDE[node.dtype.kind], order="C")
+        values, *subscripts = (
+            self.tabulate(x, update.indices, {}).ravel() for x in (value, *update.subscripts)
+        )
+        kept = np.ones(len(values), bool)
+        if update.mask is not None:
+            kept &= self.tabulate(update.mask, update.indices, {}).ravel()
+        places = np.zeros(len(values), np.int64)
+        for subscript, size in zip(subscripts, data.shape, strict=True):
+            kept &= (subscript >= 0) & (subscript < size)
+            places = places * size + subscript
+        places, values, flat = places[kept], values[kept], data.reshape(-1)
+
+        written, last = np.unique(places[::-1], return_index=True)
+        if update.unique and len(written) < len(places):
+            twice = np.unravel_index(np.delete(places[::-1], last)[0], data.shape)
+            raise error(
+                f"this update says unique=True, but element {list(map(int, twice))} of "
+                f"{node.name} has several writers",
+                node.line,
+            )
+        if update.kind == "set":
+            flat[written] = values[::-1][last]
+        else:
+            values = values if node.dtype.kind == "float" else values.astype(node.dtype.numpy)
+            _COMBINERS[update.kind].at(flat, places, values)
+        return data
+
+    def nth(self, nth: Nth, window: Window) -> _Field:
+        inner = self.inside([nth.index], window)
+        parts = [self.value(x, inner) for x in (nth.term, nth.mask) if x is not None]
+        batch = frozenset[Index]().union(*(part.free for part in parts)) - {nth.index}
+        axes = (*ordered(batch), nth.index)
+        terms, *mask = (np.broadcast_to(x.along(axes), self.shape(axes, inner)) for x in parts)
+        kept = mask[0] if mask else np.ones(terms.shape, bool)
+
+        is_float, is_nan = terms.dtype.kind == "f", terms != terms
+        keys = np.where(is_nan, 0, terms)
+        if nth.descending:
+            keys, is_nan = -keys if is_float else ~keys, ~is_nan
+        order = np.lexsort((keys, is_nan, ~kept))
+        low, high = (-np.inf, np.inf) if is_float else (-(2**63), 2**63 - 1)
+        missing = -1 if nth.position else low if nth.descending else high
+        found = order if nth.position else np.take_along_axis(terms, order, -1)
+        count = known_size(nth.count)
+        assert isinstance(count, int)
+        ranks = _Field(np.minimum(kept.sum(-1), count), batch)
+
+        def pick(rank: Array, available: Array, *places: Array) -> Array:
+            exists = (rank >= 0) & (rank < available)
+            return np.where(exists, self.gather(found, *places, rank), missing)
+
+        lines = (_Field(np.arange(len(self.span(x, window))), x.free) for x in ordered(batch))
+        return _apply(pick, self.value(nth.rank, window), ranks, *lines)
 
     def value(self, node: Value, window: Window) -> _Field:
         def key(x: Value) -> tuple[Any, ...]:
@@ -211,7 +287,7 @@ class _Evaluator:
         pending = [node]
         while pending:
             step = pending.pop()
-            args = () if step.op in ("reduce", "size", "index") else step.args
+            args = () if step.op in ("reduce", "nth", "size", "index") else step.args
             if missing := [x for x in args if isinstance(x, Value) and key(x) not in self.known]:
                 pending += [step, *missing]
             elif key(step) not in self.known:
@@ -238,8 +314,10 @@ class _Evaluator:
                 return _apply(lambda x: _cast(x, node.dtype), self.value(node.args[0], window))
             case "reduce":
                 reduce = self.sum if node.attr.kind == "sum" else self.extreme
-                data = reduce(node.attr, ordered(node.free), self.inside(node.attr, window))
+                data = reduce(node.attr, ordered(node.free), self.inside(node.attr.indices, window))
                 return _Field(data, node.free)
+            case "nth":
+                return self.nth(node.attr, window)
         return _apply(_ELEMENTWISE[node.op], *(self.value(arg, window) for arg in node.args))
 
     @staticmethod
@@ -337,12 +415,9 @@ def evaluate(trace: Trace, arrays: Sequence[Array]) -> list[Array]:
     with np.errstate(all="ignore"):
         # In order, so that a long chain of tensors needs no deep recursion.
         for node in trace.nodes:
-            if node.op == "read":
+            if node.op in ("read", "update"):
                 evaluator.tensor(node.args[0])
         for result in trace.results:
-            value, *axes = result.args
-            if value.op == "cast" and value.dtype in (f32, f16, bf16):
-                value = value.args[0]
             dtype = np.float64 if result.dtype.kind == "float" else result.dtype.numpy
-            results.append(evaluator.tabulate(value, axes, {}).astype(dtype, order="C"))
+            results.append(evaluator.result(result, rounds=False).astype(dtype, order="C"))
     return results

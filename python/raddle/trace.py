@@ -151,7 +151,9 @@ def trace(
     nodes = _reachable(results)
     limits.check(len(types) + len(results), limits.OPERANDS, "arguments and results", line)
     limits.check(len(nodes), limits.OPERATIONS, "operations", line)
-    limits.check(sum(node.op == "reduce" for node in nodes), limits.REDUCTIONS, "reductions", line)
+    limits.check(
+        sum(node.op in ("reduce", "nth") for node in nodes), limits.REDUCTIONS, "reductions", line
+    )
     own = {parameter.serial for parameter in parameters.values()}
     for node in nodes:
         if node.op == "parameter" and node.serial not in own:

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from types import EllipsisType
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from raddle import dtypes, limits, sizes
 from raddle.dtypes import DType, bool_, f32, i32, i64
 from raddle.sizes import Size
 from raddle.source import Line, error, user_line
+
+if TYPE_CHECKING:
+    from raddle.updates import At
 
 Operand: TypeAlias = "Value | float"
 
@@ -56,7 +59,7 @@ class Node:
         self.attr = attr
         self.line = user_line()
         self.serial = next(_serials)
-        links = () if op == "tensor" else (arg.chain for arg in self.args)
+        links = () if op in ("tensor", "update") else (arg.chain for arg in self.args)
         self.chain: int = 1 + max(links, default=0)
         limits.check(self.chain, limits.CHAIN, "operations in a chain", self.line)
 
@@ -143,6 +146,8 @@ class Value(Node):
             return self.dtype == i64
         if self.op in ("size", "index") or (self.op == "cast" and self.dtype != i64):
             return False
+        if self.op == "nth":
+            return not self.attr.position and self.attr.term.is_wide
         if self.op == "reduce":
             return not self.attr.kind.startswith("arg") and self.attr.term.is_wide
         return any(x.is_wide for x in self.args)
@@ -300,7 +305,7 @@ class LoneIndex(tuple[Index]):
 
 
 class Tensor(Node):
-    """A parameter, or the result of `.axes()`."""
+    """A parameter, the result of `.axes()`, or an update."""
 
     def __init__(
         self, op: str, args: Iterable[Node], dtype: DType, extents: tuple[Size, ...], name: str
@@ -308,16 +313,25 @@ class Tensor(Node):
         super().__init__(op, args, dtype)
         self.extents = extents
         self.name = name
+        #: The indices that its sizes come from.
+        self.sized_by: tuple[Index, ...] = self.args[1:]
 
     def __repr__(self) -> str:
         return f"<{self.dtype} tensor with {len(self.extents)} axes>"
+
+    @property
+    def at(self) -> At:
+        """`t.at[subscripts]` has `set`, `add`, `max` and `min`, which give the updated tensor."""
+        from raddle.updates import At  # It builds on this module.
+
+        return At(self)
 
     @property
     def shape(self) -> tuple[int | Value, ...]:
         """A Python int for each fixed size, and a traced integer for each run-time one."""
         known = (resolve(extent) for extent in self.extents)
         return tuple(
-            size if isinstance(size, int) else Value("size", self.args[1:], i32, extent)
+            size if isinstance(size, int) else Value("size", self.sized_by, i32, extent)
             for size, extent in zip(known, self.extents, strict=True)
         )
 
@@ -364,7 +378,9 @@ class Tensor(Node):
     __bool__ = __iter__ = to = axes = _refuse
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
-        raise error("a spec cannot write to a tensor. Return value.axes(...) instead")
+        raise error(
+            "a spec cannot write to a tensor. Return value.axes(...), or t.at[...].set(value)"
+        )
 
 
 def as_value(x: object) -> Value:

@@ -83,6 +83,30 @@ class Call(nn.Module):
         return self.function(*arguments)
 
 
+def scatters(x, keys, values):
+    rows, wrapped = keys[:, 0], keys[:, 1] - len(x)
+    return (
+        x.scatter_add(0, keys, values),
+        x.scatter_reduce(0, keys, values, "amax"),
+        x.index_add(0, rows, values * 2).relu(),
+        x.index_put((rows,), values),
+        x.index_put((wrapped,), values, accumulate=True),
+        keys.scatter_add(0, keys % 7, keys),
+    )
+
+
+def sorts(x):
+    top = x.topk(5)
+    ordered = x.sort(dim=0)
+    return *top, *ordered, *x.kthvalue(3), (-x).argsort(descending=True)
+
+
+def routed(x, logits, w):
+    top = logits.topk(2)
+    y = torch.einsum("tk,trnk->trn", x, w[top.indices])
+    return (y * top.values.softmax(1)[..., None]).sum(1)
+
+
 def with_weights_as_arguments(model, x):
     """A function of the input and the weights, and values for them."""
     named = dict(model.named_parameters())
@@ -149,6 +173,18 @@ def main(folder):
     write(folder / "self_attention", bf16, SelfAttention(), [tokens])
     write(folder / "loss", f32, loss, [normal(9, 700), torch.randint(700, (9,))])
     write(folder / "convolution", bf16, convolution, [normal(2, 3, 8, 10), normal(4, 3, 3, 3)])
+
+    keys = torch.randint(300, (1500, 16))
+    write(folder / "scatters", f32, scatters, [normal(300, 16), keys, normal(1500, 16)])
+    write(folder / "sorts", f32, sorts, [normal(40, 1200)])
+    write(
+        folder / "sorts_dynamic",
+        f32,
+        lambda x: (*x.topk(5), *x.sort(0)),
+        [normal(40, 1200)],
+        dynamic=[0, 1],
+    )
+    write(folder / "routed", f32, routed, [normal(300, 64), normal(300, 8), normal(8, 32, 64)])
 
 
 if __name__ == "__main__":

@@ -113,6 +113,9 @@ struct Machine {
   /// What `wide` roles leave to the narrow ones.
   int64_t getNarrowRegisters(int64_t wide) const;
 
+  /// What is left to each of so many `blocks` on one multiprocessor.
+  Machine getShare(int64_t blocks) const;
+
   static llvm::Expected<Machine> parse(llvm::StringRef text);
 
   /// Reads the file at `path`, or the target's built-in model if it is empty.

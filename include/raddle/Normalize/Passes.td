@@ -41,6 +41,10 @@ def TileWindows : CostedPass<"alg-tile-windows"> {
   let summary = "Sweep the windows of a tile of rows together";
 }
 
+def UnrollWindows : FormulaPass<"alg-unroll-windows"> {
+  let summary = "Write out the terms of a short window that is no matrix product";
+}
+
 def SplitIndices : FormulaPass<"alg-split-indices"> {
   let summary = "Split an index in two, where that shows a matrix product";
 }

@@ -67,4 +67,8 @@ def InlinePlans : FormulaPass<"alg-inline-plans", "::mlir::ModuleOp"> {
   let summary = "Make a plan that calls regions call their stages";
 }
 
+def PlaceUpdates : FormulaPass<"alg-place-updates", "::mlir::ModuleOp"> {
+  let summary = "Have a plan's stages store its updates, and its results that are in place";
+}
+
 #endif // RADDLE_PARTITION_PASSES

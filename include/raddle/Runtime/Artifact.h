@@ -31,6 +31,8 @@ struct OperandType {
   const DataType *type = nullptr;
   bool isScalar = false;
   std::vector<Expr> shape;
+  /// For a result: the argument in whose memory it is written.
+  std::optional<size_t> inPlace;
 };
 
 inline constexpr size_t maxTensorMapRank = 5;
@@ -88,6 +90,8 @@ struct Stage {
   std::vector<size_t> alternatives;
   /// Neighbouring stages that have this are launched in turn, so many times.
   std::optional<Expr> chunks;
+  /// The results of which no element is to be written twice.
+  std::vector<size_t> unique;
 };
 
 /// The stages between which a tensor of the workspace must keep its memory.

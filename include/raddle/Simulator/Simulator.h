@@ -68,6 +68,8 @@ struct Buffer {
   int64_t elementBytes = 1;
   std::vector<Axis> axes;
   bool writable = true;
+  /// Whether a second write to an element is a fault.
+  bool isWrittenOnce = false;
 };
 
 /// The arguments of cuTensorMapEncodeTiled. Enumerations have the values of

@@ -253,7 +253,6 @@ Value CdnaThreads::loadOrZero(Value address, int64_t bytes, Value valid) {
       LLVM::SelectOp::create(b, valid, toPointer(address, globalSpace),
                              LLVM::AddressOfOp::create(b, zeros));
   auto load = LLVM::LoadOp::create(b, getBitsType(bytes), pointer, bytes);
-  // No result may overlap an input.
   load.setInvariant(true);
   return load;
 }
@@ -261,10 +260,11 @@ Value CdnaThreads::loadOrZero(Value address, int64_t bytes, Value valid) {
 Values CdnaThreads::loadGlobal(GatherOp op, Value address, int64_t offset,
                                Value valid) {
   Type held = getHeldType(op.getType());
-  return b.split(loadOrZero(b.add(address, offset),
-                            op.getVector() * held.getIntOrFloatBitWidth() / 8,
-                            valid),
-                 held);
+  Value bits =
+      loadOrZero(b.add(address, offset),
+                 op.getVector() * held.getIntOrFloatBitWidth() / 8, valid);
+  bits.getDefiningOp<LLVM::LoadOp>().setInvariant(!op.getOverwritten());
+  return b.split(bits, held);
 }
 
 void CdnaThreads::storeGlobal(Value address, int64_t offset,
@@ -275,6 +275,22 @@ void CdnaThreads::storeGlobal(Value address, int64_t offset,
   b.when(valid, [&] {
     LLVM::StoreOp::create(b, bits, toPointer(address, globalSpace, offset),
                           bytes);
+  });
+}
+
+void CdnaThreads::combineGlobal(Combiner kind, Value address, int64_t offset,
+                                ArrayRef<Value> elements, Value valid) {
+  LLVM::AtomicBinOp operation = kind == Combiner::Sum ? LLVM::AtomicBinOp::add
+                                : kind == Combiner::Max
+                                    ? LLVM::AtomicBinOp::max
+                                    : LLVM::AtomicBinOp::min;
+  b.when(valid, [&] {
+    for (Value element : elements) {
+      LLVM::AtomicRMWOp::create(
+          b, operation, toPointer(address, globalSpace, offset), element,
+          LLVM::AtomicOrdering::monotonic, "agent");
+      offset += element.getType().getIntOrFloatBitWidth() / 8;
+    }
   });
 }
 

@@ -53,6 +53,9 @@ public:
   void storeGlobal(mlir::Value address, int64_t offset,
                    llvm::ArrayRef<mlir::Value> elements,
                    mlir::Value valid) override;
+  void combineGlobal(tile::Combiner kind, mlir::Value address, int64_t offset,
+                     llvm::ArrayRef<mlir::Value> elements,
+                     mlir::Value valid) override;
   void storeShared(mlir::Value address, mlir::ValueRange words,
                    mlir::Value valid) override;
   Values loadShared(mlir::Value address, mlir::ValueRange otherwise,

@@ -104,23 +104,26 @@ void GlobalMemory::storeByThreads(StoreOp op, int64_t vector) {
     return b.compare(arith::CmpIPredicate::sgt, counts[reg], getColumn(reg));
   };
 
-  auto write = op.getAdds() ? &Threads::addGlobal : &Threads::storeGlobal;
+  auto write = [&](auto... access) {
+    if (std::optional<Combiner> kind = op.getAtomic())
+      return threads.combineGlobal(*kind, access...);
+    threads.storeGlobal(access...);
+  };
 
   if (std::optional<int64_t> run = op.getRun()) {
     Values elements = registers.getElements(op.getValue());
     for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += vector)
-      (threads.*write)(b.add(addresses[reg],
-                             b.mul(stride, getColumn(reg) / *run * bits / 8)),
-                       0, ArrayRef(elements).slice(reg, vector), isInside(reg));
+      write(b.add(addresses[reg],
+                  b.mul(stride, getColumn(reg) / *run * bits / 8)),
+            0, ArrayRef(elements).slice(reg, vector), isInside(reg));
     return;
   }
 
   auto storeSingly = [&] {
     for (auto [reg, element] : llvm::zip(llvm::seq(layout.getNumRegisters()),
                                          registers.getElements(op.getValue())))
-      (threads.*
-       write)(b.add(addresses[reg], b.mul(stride, getColumn(reg) * bits / 8)),
-              0, element, isInside(reg));
+      write(b.add(addresses[reg], b.mul(stride, getColumn(reg) * bits / 8)), 0,
+            element, isInside(reg));
   };
   if (vector == 1 || vector * bits < 32)
     return storeSingly();
@@ -128,8 +131,8 @@ void GlobalMemory::storeByThreads(StoreOp op, int64_t vector) {
   auto storeVectors = [&] {
     Values elements = registers.getElements(op.getValue());
     for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += vector)
-      (threads.*write)(addresses[reg], getColumn(reg) * bits / 8,
-                       ArrayRef(elements).slice(reg, vector), isInside(reg));
+      write(addresses[reg], getColumn(reg) * bits / 8,
+            ArrayRef(elements).slice(reg, vector), isInside(reg));
   };
   // Of two runs that lie `setStride` apart, an even lane takes the first with
   // its neighbour's, and an odd lane the second.

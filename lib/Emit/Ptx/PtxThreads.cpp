@@ -209,12 +209,14 @@ Value PtxThreads::getInput(int64_t tensor) {
 Values PtxThreads::loadGlobal(GatherOp op, Value address, int64_t offset,
                               Value valid) {
   // A non-coherent load promises that nothing writes while the kernel runs.
-  StringRef space = afterEarlier ? "global" : "global.nc";
+  StringRef space =
+      afterEarlier || op.getOverwritten() ? "global" : "global.nc";
   Type held = getHeldType(op.getType());
   unsigned bits = held.getIntOrFloatBitWidth();
   int64_t vector = op.getVector();
   auto load = [&](const Twine &text, ArrayRef<Type> results) {
-    return (batchesGathers && vector > 1) || op.getEarly()
+    return (batchesGathers && vector > 1) || op.getEarly() ||
+                   op.getOverwritten()
                ? b.ptx(text, {address, valid}, results)
                : b.purePtx(text, {address, valid}, results);
   };
@@ -284,19 +286,27 @@ void PtxThreads::storeGlobal(Value address, int64_t offset,
   b.ptx(formatv("@$1 st.global.u{0} [$0+{1}], $2;", bits, offset), operands);
 }
 
-void PtxThreads::addGlobal(Value address, int64_t offset,
-                           ArrayRef<Value> elements, Value valid) {
-  if (elements.size() > 1 && !target.addsVectors) {
+void PtxThreads::combineGlobal(Combiner kind, Value address, int64_t offset,
+                               ArrayRef<Value> elements, Value valid) {
+  Type type = elements.front().getType();
+  unsigned bits = type.getIntOrFloatBitWidth();
+  if (elements.size() > 1 && !(type.isF32() && target.addsVectors)) {
     for (int64_t place : llvm::seq(std::ssize(elements)))
-      addGlobal(address, offset + 4 * place, elements[place], valid);
+      combineGlobal(kind, address, offset + bits / 8 * place, elements[place],
+                    valid);
     return;
   }
   Values operands = {address, valid};
   llvm::append_range(operands, elements);
   size_t count = elements.size();
-  b.ptx(formatv("@$1 red.relaxed.gpu.global.add{0}.f32 [$0+{1}], {2};",
-                count > 1 ? ".v" + std::to_string(count) : "", offset,
-                listWords(2, count)),
+  bool adds = kind == Combiner::Sum;
+  b.ptx(formatv("@$1 red.relaxed.gpu.global.{0}{1}.{2}{3} [$0+{4}], {5};",
+                adds ? "add" : stringifyEnum(kind),
+                count > 1 ? ".v" + std::to_string(count) : "",
+                type.isF32() ? 'f'
+                : adds       ? 'u'
+                             : 's',
+                bits, offset, listWords(2, count)),
         operands);
 }
 

@@ -134,6 +134,15 @@ void Access::write(unsigned lane, uint64_t address, const Chunk &chunk) {
   }
 }
 
+void Access::modify(unsigned lane, uint64_t address, unsigned size,
+                    const std::function<uint64_t(uint64_t)> &update) {
+  const Accessor &by = getAccessor(Pipe::Global, lane);
+  uint64_t bits = 0;
+  wave.group.global.read(address, &bits, size, by, AccessKind::Atomic);
+  bits = update(bits);
+  wave.group.global.write(address, &bits, size, by, AccessKind::Atomic);
+}
+
 void Access::deliver(std::span<const Reg> to, std::span<Row> rows) {
   // An instruction that went to both memories is one agent, so its later event
   // covers both.

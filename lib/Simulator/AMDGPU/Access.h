@@ -34,6 +34,9 @@ public:
 
   void read(unsigned lane, uint64_t address, Chunk &chunk);
   void write(unsigned lane, uint64_t address, const Chunk &chunk);
+  /// Atomically, in global memory.
+  void modify(unsigned lane, uint64_t address, unsigned size,
+              const std::function<uint64_t(uint64_t)> &update);
   /// Writes rows that hold what was read.
   void deliver(std::span<const Reg> to, std::span<Row> rows);
 

@@ -150,6 +150,44 @@ static Value decodeStore(Decoder &decoder) {
   return {};
 }
 
+/// Only with no result in use, and ordering nothing else.
+static Value decodeAtomic(Decoder &decoder) {
+  Cursor &tokens = decoder.tokens;
+  const std::string operation(tokens.next());
+  Value pointer = decoder.parseTypedValue();
+  tokens.expect(",");
+  Value value = decoder.parseTypedValue();
+  tokens.expect("syncscope");
+  tokens.expect("(");
+  if (getBareName(tokens.next()) != "agent")
+    reject("an atomic must have the scope of the agent");
+  tokens.expect(")");
+  tokens.expect("monotonic");
+  if ((operation != "add" && operation != "max" && operation != "min") ||
+      value.type.kind != Type::Kind::Integer ||
+      pointer.type.space != Space::Global)
+    reject("only add, max and min of integers in global memory are simulated");
+  const unsigned bits = value.type.bits,
+                 alignment = parseAlignment(tokens, value.type);
+  decoder.emit([=, site = decoder.addSite()](Wave &wave) {
+    Access access(wave, site);
+    const Lanes<uint64_t> addresses = Access::locate(wave, pointer),
+                          terms = wave.require(value.rows, "the value");
+    forEachLane(wave.getActive(), [&](unsigned lane) {
+      checkAligned(addresses[lane], alignment, "the address");
+      access.modify(lane, addresses[lane], bits / 8,
+                    [&](uint64_t old) -> uint64_t {
+                      const int64_t x = asSigned(old, bits),
+                                    y = asSigned(terms[lane], bits);
+                      return operation == "add"   ? old + terms[lane]
+                             : operation == "max" ? std::max(x, y)
+                                                  : std::min(x, y);
+                    });
+    });
+  });
+  return decoder.allocate(value.type);
+}
+
 /// Each 16 lanes address a matrix of 16 columns, 8 bytes a lane and row after
 /// row. Each lane receives a column.
 template <unsigned ElementBytes>
@@ -183,6 +221,7 @@ static Value decodeTransposingRead(Decoder &decoder, const Call &call) {
 void raddle::sim::amdgpu::addLoadStoreInstructions(InstructionTable &table) {
   table.instructions["getelementptr"] = decodeGetElementPtr;
   table.instructions["alloca"] = decodeAlloca;
+  table.instructions["atomicrmw"] = decodeAtomic;
   table.instructions["load"] = decodeLoad;
   table.instructions["store"] = decodeStore;
   table.operations["llvm.amdgcn.ds.read.tr16.b64"] = decodeTransposingRead<2>;

@@ -128,6 +128,11 @@ Formula::Formula(func::FuncOp function, const alg::Typical &typical)
     // One more index may give rows to a formula that has none.
     axes.insert_range(free.get(getTerm(tensor)));
   }
+  readsOverwritten =
+      llvm::any_of(function.getArguments(), [&](BlockArgument argument) {
+        return !argument.use_empty() &&
+               function.getArgAttr(argument.getArgNumber(), alg::kInPlaceAttr);
+      });
   function.walk([&](Operation *op) {
     if (needsLoop(op))
       loops.push_back(op);

@@ -114,6 +114,9 @@ public:
     explicit operator bool() const { return bool(term); }
   };
   Scattered scattered;
+  /// Whether it reads an argument that one of its results is written over.
+  bool readsOverwritten = false;
+
   /// All but the added one.
   llvm::SmallVector<alg::TensorOp> results;
   /// The indices that all results' axes are made of, each once.

@@ -181,7 +181,10 @@ int findGrowth(const MaskParts &parts) {
 }
 
 double estimateKept(Formula &formula, const MaskParts &parts, Value index) {
-  double begin = 0, end = formula.getTypicalSize(index);
+  auto kept =
+      index.getDefiningOp()->getAttrOfType<IntegerAttr>(alg::kTypicalAttr);
+  double begin = 0, end = kept ? static_cast<double>(kept.getInt())
+                               : formula.getTypicalSize(index);
   for (const Limit &limit : parts.limits) {
     auto rest = static_cast<double>(limit.constant);
     for (auto [factor, term] : llvm::concat<const std::pair<int64_t, Value>>(

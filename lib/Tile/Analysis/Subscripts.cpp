@@ -31,6 +31,19 @@ public:
     return known[value] = trend;
   }
 
+  Trend get(const fuse::Affine &sum) {
+    Trend total = {Trend::Constant, sum.constant % group == 0};
+    for (auto [atom, factor] : sum.terms) {
+      Trend own = get(atom);
+      if (!own.is(Trend::Constant) &&
+          (!own.is(Trend::Rising) || factor != 1 ||
+           std::exchange(total.kind, own.kind) == own.kind))
+        return {};
+      total.aligned &= own.aligned || factor % group == 0;
+    }
+    return total;
+  }
+
 private:
   static std::optional<int64_t> getConstant(Value value) {
     APInt constant;
@@ -59,7 +72,7 @@ private:
       return {};
     if (value.getType().isInteger(64))
       if (fuse::Affine sum(value); !sum.terms.contains(value))
-        return add(sum);
+        return get(sum);
     if (auto select = dyn_cast<arith::SelectOp>(op)) {
       Trend a = get(select.getTrueValue()), b = get(select.getFalseValue());
       if (!get(select.getCondition()).is(Trend::Constant) || a.kind != b.kind)
@@ -69,19 +82,6 @@ private:
     if (op->getNumOperands() != 2 || !op->getOperand(0).getType().isInteger(64))
       return {};
     return combine(op, get(op->getOperand(0)), get(op->getOperand(1)));
-  }
-
-  Trend add(const fuse::Affine &sum) {
-    Trend total = {Trend::Constant, sum.constant % group == 0};
-    for (auto [atom, factor] : sum.terms) {
-      Trend own = get(atom);
-      if (!own.is(Trend::Constant) &&
-          (!own.is(Trend::Rising) || factor != 1 ||
-           std::exchange(total.kind, own.kind) == own.kind))
-        return {};
-      total.aligned &= own.aligned || factor % group == 0;
-    }
-    return total;
   }
 
   Trend combine(Operation *op, Trend a, Trend b) {
@@ -129,6 +129,11 @@ private:
 
 Trend findTrend(Formula &formula, Value value, Value index, int64_t group) {
   return TrendFinder(formula, index, group).get(value);
+}
+
+Trend findTrend(Formula &formula, const fuse::Affine &sum, Value index,
+                int64_t group) {
+  return TrendFinder(formula, index, group).get(sum);
 }
 
 std::optional<int64_t> findSlope(Formula &formula, const fuse::Affine &sum,

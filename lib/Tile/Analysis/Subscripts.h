@@ -32,6 +32,9 @@ constexpr int64_t anyGroup = int64_t{1} << 62;
 Trend findTrend(Formula &formula, mlir::Value value, mlir::Value index,
                 int64_t group);
 
+Trend findTrend(Formula &formula, const fuse::Affine &sum, mlir::Value index,
+                int64_t group);
+
 /// How much `sum` grows from each position of a group to the next, if that is
 /// one number.
 std::optional<int64_t> findSlope(Formula &formula, const fuse::Affine &sum,

@@ -117,8 +117,7 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
           .Case([&](alg::SizeOp size) { return b.parameter(size.getExpr()); })
           .Case([&](alg::ReadOp read) {
             Value tile = get<Loads>().readThroughShared(read, home);
-            tile = tile ? tile : get<GlobalMemory>().reuseRow(read, home);
-            return tile ? tile : get<GlobalMemory>().gather(read, home);
+            return tile ? tile : get<GlobalMemory>().read(read, home);
           })
           .Case<alg::ReduceOp, alg::ContractOp>([&](Operation *op) {
             return get<Reductions>().lowerReduction(op, home);
@@ -147,7 +146,8 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
             return run ? run : get<Positions>().lowerComparison(op, home);
           })
           .Case([&](arith::AndIOp op) {
-            return get<Columns>().lowerRun(op, home);
+            Value run = get<Columns>().lowerRun(op, home);
+            return run ? run : get<Positions>().lowerLowBits(op, home);
           })
           .Case([&](arith::SelectOp select) {
             return get<Ranges>().lowerKeptSelect(select, home);

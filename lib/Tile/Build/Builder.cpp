@@ -6,6 +6,8 @@
 
 #include "Builder.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace raddle::tile {
@@ -81,6 +83,31 @@ Value TileBuilder::both(Value a, Value b) {
     return a ? a : b;
   return apply<arith::AndIOp>(a, b);
 }
+static Value foldByShape(TileBuilder &b, ValueRange terms, Value total,
+                         Value (TileBuilder::*combine)(Value, Value)) {
+  std::map<Point, Value> parts;
+  for (Value term : terms) {
+    Value &part = parts[getShape(term.getType())];
+    part = part ? (b.*combine)(part, term) : term;
+  }
+  for (Value part : llvm::make_second_range(parts))
+    total = (b.*combine)(total, part);
+  return total;
+}
+
+Value TileBuilder::sum(ValueRange terms) {
+  return foldByShape(*this, terms, i64(0), &TileBuilder::add);
+}
+
+Value TileBuilder::all(ValueRange flags) {
+  return foldByShape(*this, flags, arith::ConstantIntOp::create(*this, 1, 1),
+                     &TileBuilder::both);
+}
+
+Value TileBuilder::isInside(Value position, Value size) {
+  return apply<arith::CmpIOp>(position, size, arith::CmpIPredicate::ult);
+}
+
 Value TileBuilder::select(Value condition, Value a, Value b) {
   SmallVector<Value> operands = broadcastTogether({condition, a, b});
   return arith::SelectOp::create(*this, operands[0], operands[1], operands[2]);

@@ -83,6 +83,12 @@ public:
   mlir::Value equal(mlir::Value a, mlir::Value b);
   /// A null operand counts as true.
   mlir::Value both(mlir::Value a, mlir::Value b);
+  /// Both take the terms of each shape first, so that few operations are on
+  /// whole tiles.
+  mlir::Value sum(mlir::ValueRange terms);
+  mlir::Value all(mlir::ValueRange flags);
+  /// Whether `0 <= position < size`.
+  mlir::Value isInside(mlir::Value position, mlir::Value size);
   mlir::Value select(mlir::Value condition, mlir::Value a, mlir::Value b);
   /// Converts i64 to i32; the value must fit.
   mlir::Value narrow(mlir::Value value);

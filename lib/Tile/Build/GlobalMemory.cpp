@@ -1,4 +1,4 @@
-//===- GlobalMemory.cpp - What threads read and write themselves ----------===//
+//===- GlobalMemory.cpp - What threads read themselves --------------------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -11,41 +11,15 @@
 #include "Formula/Sample.h"
 #include "Loads.h"
 #include "Ranges.h"
-#include "UnorderedAdds.h"
 
 #include "raddle/Cost/Cost.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
-#include <map>
-
 using namespace mlir;
 using enum raddle::alg::SizeOperator;
 
 namespace raddle::tile {
-
-/// Combines the terms of each shape first, so that few operations are on whole
-/// tiles.
-static Value foldByShape(ArrayRef<Value> terms, Value total,
-                         function_ref<Value(Value, Value)> combine) {
-  std::map<Point, Value> parts;
-  for (Value term : terms) {
-    Value &part = parts[getShape(term.getType())];
-    part = part ? combine(part, term) : term;
-  }
-  for (Value part : llvm::make_second_range(parts))
-    total = combine(total, part);
-  return total;
-}
-
-/// Whether `0 <= position < size`.
-static Value isInside(TileBuilder &b, Value position, Value size) {
-  return b.apply<arith::CmpIOp>(position, size, arith::CmpIPredicate::ult);
-}
-
-static Value getTrue(TileBuilder &b) {
-  return arith::ConstantIntOp::create(b, 1, 1);
-}
 
 Type getStorageType(Type type) {
   if (auto integer = dyn_cast<IntegerType>(type))
@@ -73,14 +47,17 @@ static int64_t getElementBytes(alg::ReadOp read) {
 
 /// How many of `run` neighbours along `index` one access can take. What that
 /// needs of the tensor becomes a requirement.
-int64_t GlobalMemory::chooseVector(alg::ReadOp read, Value index, int64_t run) {
+int64_t GlobalMemory::chooseVector(alg::ReadOp read, int64_t shift, Value index,
+                                   int64_t run) {
+  fuse::Affine last(read.getSubscripts().back());
+  last.constant += shift;
   int64_t bytes = getElementBytes(read);
   ArrayRef<Attribute> shape = formula.getShape(read).getValue();
   auto fits = [&](int64_t vector) {
     auto trend = [&](Value v) { return findTrend(formula, v, index, vector); };
     return run % vector == 0 &&
            std::fmod(formula.getTypical(shape.back()), vector) == 0 &&
-           trend(read.getSubscripts().back()).risesAligned() &&
+           findTrend(formula, last, index, vector).risesAligned() &&
            llvm::all_of(read.getSubscripts().drop_back(),
                         [&](Value v) { return trend(v).is(Trend::Constant); });
   };
@@ -219,11 +196,65 @@ Values GlobalMemory::separate(Value subscript, Scope &home) {
   return parts;
 }
 
-Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
+/// Takes a read that is a few positions off its vectors from the two aligned
+/// ones around it, which other shifts of the row share. Returns null otherwise.
+Value GlobalMemory::shiftRow(alg::ReadOp read, Scope &home) {
+  TileBuilder &b = *home.builder;
+  Value index = findIndexAlong(1, read, home);
+  if (!index || b.arrangement.isAccumulator() || home.isRedo)
+    return nullptr;
+  fuse::Affine last(read.getSubscripts().back());
+  const RegisterLayout layout =
+      b.arrangement.getLayout(home.find(index)->extent);
+  int64_t run = layout.getRun(1), off = llvm::mod(last.constant, run);
+  if (off == 0 || last.terms.size() != 1 || last.getFactor(index) != 1 ||
+      chooseVector(read, -off, index, run) == 1)
+    return nullptr;
+
+  SmallVector<const void *> key = {
+      b.getBlock(), home.find(index)->origin.getAsOpaquePointer()};
+  for (Value operand : read->getOperands().drop_back())
+    key.push_back(operand.getAsOpaquePointer());
+  Values tiles;
+  for (int64_t shift : {-off, run - off}) {
+    Value &tile = aligned[{key, last.constant + shift}];
+    tiles.push_back(tile = tile ? tile : gather(read, shift, home));
+  }
+  const RegisterLayout &own = getLayout(tiles.front().getType());
+  int64_t count = own.getNumRegisters();
+  std::map<Point, int64_t> registers;
+  for (int64_t reg : llvm::seq(count))
+    registers[locate(own.registers, reg)] = reg;
+  auto sources = llvm::map_to_vector(llvm::seq(count), [&](int64_t reg) {
+    auto [row, column] = locate(own.registers, reg);
+    int64_t place = column % run + off;
+    return place / run * count +
+           registers.at({row, column - column % run + place % run});
+  });
+  return PermuteOp::create(b, tiles, sources);
+}
+
+Value GlobalMemory::read(alg::ReadOp read, Scope &home) {
+  if (Value reused = reuseRow(read, home))
+    return reused;
+  Value stored = shiftRow(read, home);
+  if (!stored) {
+    GatherOp own = gather(read, 0, home);
+    noteRow(read, own, home);
+    stored = own;
+  }
+  return fromStorage(stored, getElementTypeOrSelf(read.getTensor()),
+                     *home.builder);
+}
+
+/// The elements that lie `shift` past those of `read` along its last axis.
+GatherOp GlobalMemory::gather(alg::ReadOp read, int64_t shift, Scope &home) {
   TileBuilder &b = *home.builder;
   int64_t tensor = Formula::getTensorNumber(read);
   auto addends = llvm::map_to_vector(
       read.getSubscripts(), [&](Value value) { return separate(value, home); });
+  if (shift != 0)
+    addends.back().front() = b.add(addends.back().front(), b.i64(shift));
   Values all;
   for (const Values &own : addends)
     all.append(own);
@@ -242,7 +273,7 @@ Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
       if (!home.isRedo &&
           (!b.arrangement.isAccumulator() || getShape(type)[1 - dim] > 1 ||
            isa<IntegerAttr>(formula.getShape(read).getValue().back())))
-        vector = chooseVector(read, index, getLayout(type).getRun(dim));
+        vector = chooseVector(read, shift, index, getLayout(type).getRun(dim));
     }
 
   Values offsets, checks;
@@ -259,172 +290,24 @@ Value GlobalMemory::gather(alg::ReadOp read, Scope &home) {
     if (addends[axis].size() > 1 && staysInside(subscript, size)) {
       for (Value index : formula.free.get(subscript))
         checks.push_back(
-            isInside(b, home.find(index)->position, getSize(index, b)));
+            b.isInside(home.find(index)->position, getSize(index, b)));
       continue;
     }
     const Binding *binding = home.find(subscript);
     checks.push_back(
         binding && binding->alongColumns()
             ? get<Ranges>().isBefore(b.parameter(size), *binding, b)
-            : isInside(b, lower(subscript, home), b.parameter(size)));
+            : b.isInside(addends[axis].size() == 1 ? addends[axis].front()
+                                                   : lower(subscript, home),
+                         b.parameter(size)));
   }
-  Value offset = foldByShape(offsets, b.i64(0),
-                             [&](Value x, Value y) { return b.add(x, y); });
-  Value valid = foldByShape(checks, getTrue(b),
-                            [&](Value x, Value y) { return b.both(x, y); });
+  Value offset = b.sum(offsets);
+  Value valid = b.all(checks);
   auto stored =
       GatherOp::create(b, type, tensor, offset, valid, contiguous, vector);
-  noteRow(read, stored, home);
-  return fromStorage(stored, element, b);
-}
-
-/// `value` where `index` is at the start of its tile.
-Value GlobalMemory::lowerAtCorner(Value value, Value index, Scope &scope) {
-  Scope corner = scope.nest(*scope.builder);
-  corner.indices[index] = {scope.find(index)->origin};
-  return lower(value, corner);
-}
-
-/// How many of the tile's columns exist, if they go along `axis` from `first`
-/// in steps of `slope`.
-Value GlobalMemory::countColumns(Value axis, Value first, int64_t slope,
-                                 Scope &scope) {
-  TileBuilder &b = *scope.builder;
-  const Binding &columns = *scope.find(tiling.column);
-  Value count = b.min(b.sub(getSize(tiling.column, b), columns.origin),
-                      b.i64(columns.extent));
-  auto range = fuse::Affine(formula.getPosition(axis)).getRange();
-  if (axis == tiling.column ||
-      (range && range->second < Formula::getFixedSize(axis)))
-    return b.narrow(count);
-  // One count must serve all rows.
-  if (isRegisterTile(first.getType())) {
-    lowering.canStore = false;
-    return b.narrow(count);
-  }
-  Value left = b.add(b.sub(getSize(axis, b), first), b.i64(slope - 1));
-  return b.narrow(
-      b.min(count, b.apply<arith::FloorDivSIOp>(left, b.i64(slope))));
-}
-
-void GlobalMemory::store(size_t place, Scope &scope) {
-  alg::TensorOp result = formula.results[place];
-  auto number =
-      static_cast<int64_t>(formula.function.getNumArguments() + place);
-  TileBuilder &b = *scope.builder;
-  b.setLoc(result.getLoc());
-  if (formula.scattered && !get<UnorderedAdds>().canScatter(result))
-    return;
-  Value value = lower(formula.getTerm(result), scope);
-  Type stored = getStorageType(result.getType().getElementType());
-  if (result.getValue().getType().isInteger(1))
-    value = b.convert<arith::ExtUIOp>(value, stored);
-  else if (result.getValue().getType() != stored)
-    value = b.convert<arith::TruncIOp>(value, stored);
-
-  Values offsets, checks;
-  Value columns = b.i32(1), stride = b.i64(1);
-  Point shape = {tiling.arrangement.getRows(), 1};
-  IntegerAttr contiguous;
-  int64_t spacing = 1;
-  for (auto [axis, index] : llvm::enumerate(result.getAxes())) {
-    Value size = getSize(index, b);
-    Value step = b.stride(number, static_cast<int64_t>(axis));
-    Value position = formula.getPosition(index);
-    fuse::Affine sum(position);
-    int64_t slope = sum.getFactor(tiling.column);
-    Value first = slope != 0 ? lowerAtCorner(position, tiling.column, scope)
-                             : lower(position, scope);
-    offsets.push_back(b.mul(first, step));
-    checks.push_back(isInside(b, first, size));
-    if (slope != 0) {
-      shape[1] = scope.find(tiling.column)->extent;
-      columns = countColumns(index, first, slope, scope);
-      stride = b.mul(step, b.i64(slope));
-    }
-    contiguous = nullptr;
-    spacing = INT64_MAX;
-    for (unsigned dim : {0, 1})
-      if (Value along = findIndexAlong(dim, position, scope))
-        if (int64_t own = std::max<int64_t>(sum.getFactor(along), 1);
-            own <= spacing)
-          std::tie(contiguous, spacing) =
-              std::pair(b.getI64IntegerAttr(dim), own);
-  }
-  alg::IndexSet own = formula.getAxes(result);
-  for (Value index : formula.axes) {
-    const Binding *binding = scope.find(index);
-    // Along an index that this result lacks, only the first position writes.
-    if (binding && !own.contains(index))
-      checks.push_back(
-          b.equal(binding->alongColumns() ? binding->origin : binding->position,
-                  b.i64(0)));
-    else if (index == tiling.row &&
-             !llvm::is_contained(result.getAxes(), index))
-      checks.push_back(isInside(b, binding->position, getSize(index, b)));
-  }
-  if (!tiling.row)
-    checks.push_back(b.equal(b.iota(0, shape[0]), b.i64(0)));
-  if (shape == Point{1, 1})
-    shape[1] = tiling.arrangement.getQuantum();
-
-  Value offset = foldByShape(offsets, b.i64(0),
-                             [&](Value x, Value y) { return b.add(x, y); });
-  Value valid = foldByShape(checks, getTrue(b),
-                            [&](Value x, Value y) { return b.both(x, y); });
-  auto op = StoreOp::create(b, b.broadcast(value, shape), number, offset, valid,
-                            columns, stride, scope.subtile, contiguous, nullptr,
-                            ValueRange(), 0, bool(formula.scattered), nullptr,
-                            contiguous ? spacing : 1);
-  if (!result.getAxes().empty())
-    op->setAttr(typicalRowAttr, b.getF64FloatAttr(formula.getTypicalSize(
-                                    result.getAxes().back())));
-  lowering.hasAdded |= op.getAdds();
-  if (tiling.tactics.storesBoxes && !scope.isRedo)
-    addBox(op, result, scope);
-}
-
-/// Gives the store its origin, if its tile is a box that TMA could write.
-void GlobalMemory::addBox(StoreOp store, alg::TensorOp result, Scope &scope) {
-  constexpr int64_t perVector = vectorBytes / 2;
-  auto axes = llvm::to_vector_of<Value>(result.getAxes());
-  // A box must not reach past the end of a digit, into the next one's elements.
-  auto findAxis = [&](Value index) {
-    return llvm::find_if(axes, [&](Value axis) {
-      fuse::Affine sum(formula.getPosition(axis));
-      // A remainder has the index too, but starts again within the tile.
-      return sum.getFactor(index) == 1 &&
-             llvm::none_of(llvm::make_first_range(sum.terms),
-                           [&](Value atom) {
-                             return atom != index &&
-                                    formula.free.dependsOn(atom, index);
-                           }) &&
-             (axis == index || Formula::getFixedSize(index).value_or(1) %
-                                       scope.find(index)->extent ==
-                                   0);
-    });
-  };
-  if (!isa<Float16Type, BFloat16Type>(result.getType().getElementType()) ||
-      formula.getAxes(result).size() != formula.axes.size() ||
-      axes.size() > maxBoxRank || formula.scattered || !tiling.row ||
-      !tiling.column || findAxis(tiling.column) != &axes.back() ||
-      findAxis(tiling.row) >= &axes.back() ||
-      tiling.arrangement.grid.across > 1 ||
-      std::fmod(formula.getTypicalSize(axes.back()), perVector) != 0)
-    return;
-  TileBuilder &b = *scope.builder;
-  OpBuilder::InsertionGuard guard(b);
-  b.setInsertionPoint(store);
-  store.setRowAxis(findAxis(tiling.row) - axes.begin());
-  Scope corner = scope.nest(b);
-  corner.indices[tiling.column] = {scope.find(tiling.column)->origin};
-  corner.indices[tiling.row] = {
-      b.add(scope.find(tiling.row)->origin,
-            b.i64(scope.subtile * tiling.arrangement.grid.rows))};
-  // The kernel falls back to single stores where a size would not fit.
-  for (Value axis : axes)
-    store.getOriginMutable().append(
-        b.narrow(lower(formula.getPosition(axis), corner)));
+  stored.setOverwritten(
+      formula.function.getArgAttr(tensor, alg::kInPlaceAttr) != nullptr);
+  return stored;
 }
 
 /// Remembers a read that takes a row from its start, one tile on each trip.

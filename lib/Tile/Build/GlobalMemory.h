@@ -1,4 +1,4 @@
-//===- GlobalMemory.h - What threads read and write -------------*- C++ -*-===//
+//===- GlobalMemory.h - What threads read -----------------------*- C++ -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -8,6 +8,8 @@
 #define RADDLE_LIB_TILE_BUILD_GLOBALMEMORY_H
 
 #include "Part.h"
+
+#include <map>
 
 namespace raddle::tile {
 
@@ -20,20 +22,20 @@ class GlobalMemory : Part {
 public:
   using Part::Part;
 
-  mlir::Value gather(alg::ReadOp read, Scope &home);
-  mlir::Value reuseRow(alg::ReadOp read, Scope &home);
+  mlir::Value read(alg::ReadOp read, Scope &home);
+
   void requireVectors(alg::ReadOp read, int64_t vector);
-  /// Stores the result at that `place` among the formula's.
-  void store(size_t place, Scope &scope);
+
   void keepRows();
 
 private:
-  int64_t chooseVector(alg::ReadOp read, mlir::Value index, int64_t run);
+  mlir::Value reuseRow(alg::ReadOp read, Scope &home);
+  mlir::Value shiftRow(alg::ReadOp read, Scope &home);
+  GatherOp gather(alg::ReadOp read, int64_t shift, Scope &home);
+  int64_t chooseVector(alg::ReadOp read, int64_t shift, mlir::Value index,
+                       int64_t run);
   Values separate(mlir::Value subscript, Scope &home);
-  mlir::Value lowerAtCorner(mlir::Value value, mlir::Value index, Scope &scope);
-  mlir::Value countColumns(mlir::Value axis, mlir::Value first, int64_t slope,
-                           Scope &scope);
-  void addBox(StoreOp store, alg::TensorOp result, Scope &scope);
+
   void noteRow(alg::ReadOp read, GatherOp gather, Scope &home);
 
   /// Reads of one row, a tile at a time, under what names the row.
@@ -43,6 +45,10 @@ private:
     llvm::SmallVector<GatherOp> gathers;
   };
   llvm::SmallVector<Row> rows;
+  /// Aligned tiles that shifted reads share: by block, tensor, subscripts and
+  /// offset.
+  std::map<std::pair<llvm::SmallVector<const void *>, int64_t>, mlir::Value>
+      aligned;
 };
 
 } // namespace raddle::tile

@@ -17,6 +17,7 @@
 #include "Ranges.h"
 #include "Redo.h"
 #include "Reductions.h"
+#include "Stores.h"
 #include "Surveys.h"
 #include "Tables.h"
 #include "UnorderedAdds.h"
@@ -44,6 +45,8 @@ void Lowering::build(KernelOp planned) {
   if (!kernel.getRequirementsAttr())
     kernel.setRequirementsAttr(builder.getArrayAttr({}));
   kernel.setWarps(tiling.arrangement.getThreads() / machine.target->lanes);
+  if (tiling.tactics.residents > 1)
+    kernel.setResidents(tiling.tactics.residents);
   builder.setInsertionPointToStart(kernel.getBody());
   get<Redo>().findLateRedos();
   get<Grid>().bindGrid();

@@ -33,6 +33,7 @@ class Products;
 class Ranges;
 class Redo;
 class Reductions;
+class Stores;
 class Surveys;
 class Tables;
 class UnorderedAdds;
@@ -80,7 +81,8 @@ private:
   template <typename... Kinds>
   using Owned = std::tuple<std::unique_ptr<Kinds>...>;
   Owned<Arithmetic, Columns, GlobalMemory, Grid, Loads, Loops, Positions,
-        Products, Ranges, Redo, Reductions, Surveys, Tables, UnorderedAdds>
+        Products, Ranges, Redo, Reductions, Stores, Surveys, Tables,
+        UnorderedAdds>
       parts;
 };
 

@@ -52,6 +52,12 @@ static ConstantIntRanges findRange(Value value, SetVector<Value> &limited,
   return range;
 }
 
+static bool keepsWord(arith::AndIOp mask) {
+  APInt bits;
+  return mask && matchPattern(mask.getRhs(), m_ConstantInt(&bits)) &&
+         bits.isMask(32);
+}
+
 /// Whether all `values` fit 32 bits. What that needs becomes a requirement.
 bool Positions::fitNarrow(ValueRange values) {
   SetVector<Value> limited;
@@ -84,15 +90,33 @@ Value Positions::lowerConversion(arith::SIToFPOp convert, Scope &home) {
 /// The same for a comparison that a whole tile makes.
 Value Positions::lowerComparison(arith::CmpIOp compare, Scope &home) {
   using enum arith::CmpIPredicate;
-  if (!home.inPipeline || !compare.getLhs().getType().isInteger(64) ||
-      !isWhole(compare, home) ||
-      !llvm::is_contained({eq, ne, slt, sle, sgt, sge},
-                          compare.getPredicate()) ||
-      !fitNarrow(compare.getOperands()))
+  arith::CmpIPredicate predicate = compare.getPredicate();
+  if (!compare.getLhs().getType().isInteger(64) || !isWhole(compare, home) ||
+      predicate > sge)
     return nullptr;
+  // Only a pipeline is worth a requirement on the launch.
+  if (!home.inPipeline || !fitNarrow(compare.getOperands())) {
+    if (!llvm::all_of(compare.getOperands(), fuse::isWord))
+      return nullptr;
+    predicate =
+        std::array{eq, ne, ult, ule, ugt, uge}[static_cast<size_t>(predicate)];
+  }
   Value left = lowerNarrow(compare.getLhs(), home);
   return home.builder->apply<arith::CmpIOp>(
-      left, lowerNarrow(compare.getRhs(), home), compare.getPredicate());
+      left, lowerNarrow(compare.getRhs(), home), predicate);
+}
+
+/// The same for bits that are all among the low 32.
+Value Positions::lowerLowBits(arith::AndIOp mask, Scope &home) {
+  if (!mask.getType().isInteger(64) ||
+      !matchPattern(mask.getRhs(), m_Constant()) ||
+      !fuse::isWord(mask.getRhs()))
+    return nullptr;
+  TileBuilder &b = *home.builder;
+  Value low = lowerNarrow(mask.getLhs(), home);
+  if (!keepsWord(mask))
+    low = b.both(low, lowerNarrow(mask.getRhs(), home));
+  return b.convert<arith::ExtUIOp>(low, mask.getType());
 }
 
 bool Positions::isWhole(Value value, Scope &scope) {
@@ -104,6 +128,8 @@ Value Positions::lowerNarrow(Value value, Scope &scope, int depth) {
   Scope &home = findHome(value, scope);
   TileBuilder &b = *home.builder;
   Operation *op = value.getDefiningOp();
+  if (isWhole(value, home) && keepsWord(dyn_cast<arith::AndIOp>(op)))
+    return lowerNarrow(op->getOperand(0), home, depth);
   bool isModular =
       isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp,
                       arith::AndIOp, arith::OrIOp, arith::XOrIOp>(op);

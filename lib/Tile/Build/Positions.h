@@ -19,6 +19,8 @@ public:
   mlir::Value lowerComparison(mlir::arith::CmpIOp compare, Scope &home);
   mlir::Value lowerQuotient(mlir::arith::FloorDivSIOp quotient, Scope &home);
 
+  mlir::Value lowerLowBits(mlir::arith::AndIOp mask, Scope &home);
+
 private:
   bool fitNarrow(mlir::ValueRange values);
   bool isWhole(mlir::Value value, Scope &scope);

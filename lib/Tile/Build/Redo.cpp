@@ -16,10 +16,10 @@
 
 #include "Redo.h"
 
-#include "GlobalMemory.h"
 #include "Grid.h"
 #include "Loops.h"
 #include "Ranges.h"
+#include "Stores.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
 
@@ -192,10 +192,10 @@ bool Redo::isRedone(Value value) const {
 /// adds to what is there.
 void Redo::findLateRedos() {
   func::FuncOp function = formula.function;
-  bool isInPlace =
-      llvm::any_of(llvm::seq(function.getNumArguments()), [&](unsigned number) {
-        return function.getArgAttr(number, alg::kInPlaceAttr) != nullptr;
-      });
+  bool isInPlace = formula.readsOverwritten ||
+                   llvm::any_of(formula.results, [](Operation *result) {
+                     return result->hasAttr(alg::kAtomicAttr);
+                   });
   // What the loop adds is not among the results that are stored at the end.
   if (!tiling.arrangement.isAccumulator() || !tiling.column ||
       (isInPlace && !formula.added))
@@ -229,8 +229,7 @@ void Redo::storeAndRedo(ArrayRef<size_t> places, Scope &scope) {
   if (!redone.empty())
     for (alg::RedoOp redo : lateRedos)
       llvm::append_range(flags, findSuspects(redo, scope));
-  for (size_t place : places)
-    get<GlobalMemory>().store(place, scope);
+  get<Stores>().store(places, scope);
   if (redone.empty())
     return;
 
@@ -256,8 +255,7 @@ void Redo::storeAndRedo(ArrayRef<size_t> places, Scope &scope) {
                               get<Grid>().bindColumns(tiling.column, origin,
                                                       width, *part.builder);
                           columns.whole = columns.isAligned = false;
-                          for (size_t place : redone)
-                            get<GlobalMemory>().store(place, part);
+                          get<Stores>().store(redone, part);
                           return Values();
                         });
     return nullptr;

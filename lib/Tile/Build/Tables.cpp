@@ -16,6 +16,7 @@
 
 #include "Formula/Affine.h"
 #include "Formula/Formula.h"
+#include "Formula/IntegerRange.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -29,8 +30,19 @@ static bool isDear(Operation *op) {
           !isa<math::AbsFOp, math::AbsIOp, math::FmaOp>(op));
 }
 
-/// Integers are computed where they are used, often in fewer bits. A value that
-/// has a `row` may be a 16-bit factor.
+/// Whether so many steps mix the bits of `index` into `value`, as in a hash.
+static bool mixesBits(Value value, Value index, alg::FreeIndices &free) {
+  constexpr int64_t fewest = 6;
+  return value.getType().isInteger(64) && fuse::isWord(value) &&
+         llvm::count_if(fuse::findInputs(value), [&](Value input) {
+           return isa_and_present<arith::MulIOp, arith::XOrIOp, arith::ShRSIOp>(
+                      input.getDefiningOp()) &&
+                  free.dependsOn(input, index);
+         }) >= fewest;
+}
+
+/// Other integers are computed where they are used, often in fewer bits. A
+/// value that has a `row` may be a 16-bit factor.
 static bool suitsTable(Value value, Value row) {
   Type type = value.getType();
   return type.isF32() || type.isInteger(1) ||
@@ -57,14 +69,17 @@ static Value toWord(Value value, int64_t word, TileBuilder &b) {
   return b.convert<arith::BitcastOp>(value, b.getF32Type());
 }
 
-static Value fromWords(ArrayRef<Value> words, Type type, TileBuilder &b) {
+static Value fromWords(ArrayRef<Value> words, Value value, TileBuilder &b) {
+  Type type = value.getType();
   if (type.isF32())
     return words[0];
   if (isa<FloatType>(type))
     return b.convert<arith::TruncFOp>(words[0], type);
   Value high = b.convert<arith::BitcastOp>(words.back(), b.getI32Type());
   if (words.size() == 1)
-    return type.isInteger(1) ? b.less(b.i32(0), high) : b.widen(high);
+    return type.isInteger(1)     ? b.less(b.i32(0), high)
+           : fuse::isWord(value) ? b.convert<arith::ExtUIOp>(high, type)
+                                 : b.widen(high);
   Value low = b.convert<arith::BitcastOp>(words[0], b.getI32Type());
   return b.apply<arith::OrIOp>(b.apply<arith::ShLIOp>(b.widen(high), b.i64(32)),
                                b.convert<arith::ExtUIOp>(low, type));
@@ -114,7 +129,7 @@ bool Tables::followsDiagonals(Value value, Value row, Value column) {
 bool Tables::isWorthTabulating(Value value, Value row, Scope &home) {
   if (!target.copy.isBulk || !home.inPipeline || !home.canLoad ||
       home.builder->getBlock() != loop.getBody() ||
-      !home.builder->arrangement.isAccumulator() || !suitsTable(value, row) ||
+      !home.builder->arrangement.isAccumulator() ||
       formula.involvesReduction(value) ||
       (home.sweep && formula.carriesState(value, home.sweep)))
     return false;
@@ -127,13 +142,16 @@ bool Tables::isWorthTabulating(Value value, Value row, Scope &home) {
                    }) ||
       (row && !followsDiagonals(value, row, index)))
     return false;
-  return llvm::any_of(fuse::findInputs(value), [&](Value input) {
-    Operation *op = input.getDefiningOp();
-    if (row)
-      return op && isDear(op) && formula.free.dependsOn(input, row);
-    auto read = dyn_cast_if_present<alg::ReadOp>(op);
-    return read && isReadPerColumn(read);
-  });
+  if (!row && mixesBits(value, index, formula.free))
+    return true;
+  return suitsTable(value, row) &&
+         llvm::any_of(fuse::findInputs(value), [&](Value input) {
+           Operation *op = input.getDefiningOp();
+           if (row)
+             return op && isDear(op) && formula.free.dependsOn(input, row);
+           auto read = dyn_cast_if_present<alg::ReadOp>(op);
+           return read && isReadPerColumn(read);
+         });
 }
 
 /// With a `row`, an entry for each diagonal of the block's tile, and otherwise
@@ -180,7 +198,7 @@ Value Tables::readFromTable(Value value, Scope &home) {
     words.push_back(LookUpOp::create(
         b, b.typeOf(getShapeIn(value, home), b.getF32Type()), table,
         row ? home.subtile * b.arrangement.grid.rows : 0));
-  return fromWords(words, value.getType(), b);
+  return fromWords(words, value, b);
 }
 
 } // namespace raddle::tile

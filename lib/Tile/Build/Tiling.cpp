@@ -32,8 +32,8 @@ OwningOpRef<KernelOp> planKernel(Formula &formula, const Tiling &tiling) {
       tiling.subtiles, own.grid.rows, tiling.columns, own.grid.across,
       own.across, own.patch[0], own.patch[1], tiling.loopBlock, tiling.block,
       tiling.walksColumns, tiling.aligned, tiling.cacheBytes,
-      tactics.persistence, tactics.cluster, tactics.storesBoxes,
-      tactics.polynomial));
+      tactics.persistence, tactics.cluster, tactics.residents,
+      tactics.storesBoxes, tactics.polynomial));
   return kernel;
 }
 
@@ -64,11 +64,12 @@ FailureOr<Tiling> readPlan(KernelOp kernel, Formula &formula) {
       .loopBlock = plan.getLoopBlock(),
       .block = plan.getBlock(),
       .cacheBytes = plan.getCacheBytes(),
-      .tactics = {plan.getPersistence(), plan.getCluster(),
+      .tactics = {plan.getPersistence(), plan.getCluster(), plan.getResidents(),
                   plan.getStoresBoxes(), plan.getPolynomial()}};
   int64_t quantum = tiling.arrangement.getQuantum();
   if (std::min({quantum, tiling.getRows(), tiling.columns, tiling.loopBlock,
-                tiling.block, tiling.tactics.cluster}) < 1 ||
+                tiling.block, tiling.tactics.cluster,
+                tiling.tactics.residents}) < 1 ||
       tiling.columns % quantum != 0)
     return kernel.emitOpError(
                "needs positive extents, and columns that are a multiple of ")

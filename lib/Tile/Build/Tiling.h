@@ -19,6 +19,8 @@ struct Tactics {
   int64_t persistence = 0;
   /// The blocks, side by side along the rows, that share their loads.
   int64_t cluster = 1;
+  /// The blocks that share a multiprocessor, and fill each other's waits.
+  int64_t residents = 1;
   /// Whether results go through shared memory and TMA.
   bool storesBoxes = false;
   /// The eighths of the pipelined loop's exponentials that a polynomial takes.

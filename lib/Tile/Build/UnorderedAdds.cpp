@@ -142,7 +142,7 @@ void UnorderedAdds::addShare(Value share, const Binding &rows,
   StoreOp::create(b, share, number, offsets, b.less(row, end),
                   b.narrow(b.clamp(left, 0, getShape(share.getType())[1])),
                   outer.mul(width, run), subtile, nullptr, nullptr,
-                  ValueRange(), 0, /*adds=*/true,
+                  ValueRange(), 0, b.getAttr<CombinerAttr>(Combiner::Sum),
                   b.getI64IntegerAttr(alg::kAddedRun));
   lowering.hasAdded = true;
 }

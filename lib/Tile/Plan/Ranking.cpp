@@ -13,9 +13,15 @@ using namespace mlir;
 namespace raddle::tile {
 
 /// Tactics seldom lift a tiling from further down to the top.
-constexpr size_t numLeaders = 12;
+constexpr size_t numLeaders = 12, numHalves = 3;
 /// What the digits of packed rows may add to the time of one sub-tile.
 constexpr double withPacking = 1.1;
+
+static bool isHalf(const Candidate &candidate, const Machine &machine) {
+  return candidate.tiling.subtiles == 1 &&
+         candidate.tiling.arrangement.isAccumulator() &&
+         3 * candidate.estimate.sharedBytes <= machine.sharedBytes;
+}
 
 Ranking::Ranking(Formula &formula, const Machine &machine)
     : formula(formula), machine(machine) {
@@ -40,8 +46,11 @@ Ranking::Ranking(Formula &formula, const Machine &machine)
     llvm::append_range(found, more);
   }
   rank(found);
-  for (Candidate &leader : MutableArrayRef(found).take_front(numLeaders))
-    addTactics(leader, machine);
+  // A tile that leaves room for a second block may be far down without one.
+  size_t halves = 0;
+  for (auto [place, next] : llvm::enumerate(found))
+    if (place < numLeaders || (isHalf(next, machine) && ++halves <= numHalves))
+      addTactics(next, machine);
   rank(found);
 }
 
@@ -57,6 +66,8 @@ std::vector<Candidate> Ranking::shortlist(size_t count) const {
       return !earlier.tiling.loop ||
              (earlier.tiling.subtiles == next.tiling.subtiles &&
               earlier.tiling.otherLoops == next.tiling.otherLoops &&
+              earlier.tiling.tactics.residents <=
+                  next.tiling.tactics.residents &&
               earlier.estimate.registers <= next.estimate.registers &&
               earlier.estimate.sharedBytes <= next.estimate.sharedBytes);
     };

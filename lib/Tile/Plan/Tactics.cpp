@@ -12,7 +12,7 @@ namespace raddle::tile {
 
 /// Larger clusters leave multiprocessors unused.
 constexpr int64_t largestCluster = 2;
-constexpr int64_t mostPersistence = 2, mostEighths = 4;
+constexpr int64_t mostPersistence = 2, mostResidents = 2, mostEighths = 4;
 
 static bool takesTactics(const Tiling &tiling) {
   return tiling.arrangement.target->copy.isBulk &&
@@ -23,6 +23,14 @@ static int64_t getLargestCluster(const Tiling &tiling) {
   return tiling.arrangement.target->copy.multicasts ? largestCluster : 1;
 }
 
+/// A block takes all of the tensor memory, and a cluster waits for its slowest.
+static int64_t getMostResidents(const Tiling &tiling) {
+  return tiling.arrangement.target->tensorColumns == 0 &&
+                 tiling.tactics.cluster == 1
+             ? mostResidents
+             : 1;
+}
+
 SmallVector<Tactics> listTactics(const Tiling &tiling) {
   if (!takesTactics(tiling))
     return {{}};
@@ -30,9 +38,12 @@ SmallVector<Tactics> listTactics(const Tiling &tiling) {
   for (int64_t persistence : llvm::seq(mostPersistence + 1))
     for (int64_t cluster :
          llvm::seq_inclusive<int64_t>(1, getLargestCluster(tiling)))
-      for (bool storesBoxes : {false, true})
-        for (int64_t eighths : llvm::seq(mostEighths + 1))
-          all.push_back({persistence, cluster, storesBoxes, eighths});
+      for (int64_t residents : llvm::seq_inclusive<int64_t>(
+               1, cluster > 1 ? 1 : getMostResidents(tiling)))
+        for (bool storesBoxes : {false, true})
+          for (int64_t eighths : llvm::seq(mostEighths + 1))
+            all.push_back(
+                {persistence, cluster, residents, storesBoxes, eighths});
   return all;
 }
 
@@ -54,10 +65,13 @@ void addTactics(Candidate &candidate, const Machine &machine) {
       candidate = other;
     return isBetter;
   };
+  if (candidate.tiling.subtiles == 1 && getMostResidents(candidate.tiling) > 1)
+    adopt(&Tactics::residents, mostResidents);
   adopt(&Tactics::storesBoxes, true);
   for (int64_t slots : llvm::seq_inclusive<int64_t>(1, mostPersistence))
     adopt(&Tactics::persistence, slots);
-  adopt(&Tactics::cluster, getLargestCluster(candidate.tiling));
+  if (candidate.tiling.tactics.residents == 1)
+    adopt(&Tactics::cluster, getLargestCluster(candidate.tiling));
   for (int64_t eighths : llvm::seq_inclusive<int64_t>(1, mostEighths))
     if (!adopt(&Tactics::polynomial, eighths))
       break;
@@ -69,8 +83,10 @@ std::vector<Candidate> varyTactics(const Candidate &candidate,
     return {};
   const Tactics &own = candidate.tiling.tactics;
   std::vector<Candidate> others = {
-      change(candidate, machine, &Tactics::cluster,
-             own.cluster > 1 ? 1 : getLargestCluster(candidate.tiling)),
+      own.residents > 1
+          ? change(candidate, machine, &Tactics::residents, 1)
+          : change(candidate, machine, &Tactics::cluster,
+                   own.cluster > 1 ? 1 : getLargestCluster(candidate.tiling)),
       change(candidate, machine, &Tactics::persistence,
              own.persistence > 0 ? 0 : 1),
       change(candidate, machine, &Tactics::storesBoxes, !own.storesBoxes)};

@@ -61,6 +61,8 @@ std::string getName(const Candidate &candidate) {
     text += formatv(" persistent {0}", tactics.persistence);
   if (tactics.cluster > 1)
     text += formatv(" cluster {0}", tactics.cluster);
+  if (tactics.residents > 1)
+    text += formatv(" resident {0}", tactics.residents);
   if (tactics.storesBoxes)
     text += " boxes";
   if (tactics.polynomial > 0)
@@ -72,7 +74,8 @@ bool isTilingName(StringRef text) {
   return llvm::Regex(
              "^rows .*=[0-9]+ columns .*=[0-9]+( walked)?( loops? .*=[0-9]+)? "
              "block [0-9]+( (across [0-9]+ patch|subtile [0-9]+ waves) "
-             "[0-9]+x[0-9]+)?( persistent [0-9]+)?( cluster [0-9]+)?( boxes)?"
+             "[0-9]+x[0-9]+)?( persistent [0-9]+)?( cluster [0-9]+)?( resident "
+             "[0-9]+)?( boxes)?"
              "( polynomial [0-9]+/8)?$")
       .match(text);
 }

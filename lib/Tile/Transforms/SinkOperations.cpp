@@ -35,7 +35,9 @@ static void sink(Block &block) {
         anchor =
             std::min(anchor, anchors.at(block.findAncestorOpInBlock(*user)));
       // An accumulator is tested before it is stored, and so is then free.
-      if (anchor < ops.size() && isa<IfAnyOp>(ops[anchor]))
+      auto gather = dyn_cast<GatherOp>(op);
+      if (anchor < ops.size() &&
+          (isa<IfAnyOp>(ops[anchor]) || (gather && gather.getOverwritten())))
         anchor = std::min(anchor, nextStore);
     }
     if (isa<StoreOp>(op))

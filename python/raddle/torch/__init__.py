@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -33,9 +33,16 @@ class CustomOp:
     def __init__(self, overload: Any, compiled: Compiled) -> None:
         self.overload = overload
         self.compiled = compiled
+        self._in_place = sorted(compiled.in_place.items())
 
     def __call__(self, *arguments: Any) -> Any:
-        return self.overload(*arguments)
+        new = self.overload(*arguments)
+        if not self._in_place:
+            return new
+        results = [] if new is None else [new] if torch.is_tensor(new) else list(new)
+        for number, argument in self._in_place:
+            results.insert(number, arguments[argument])
+        return results[0] if len(results) == 1 else tuple(results)
 
     def __deepcopy__(self, memo: object) -> CustomOp:
         return self
@@ -49,28 +56,36 @@ def _define(name: str, schema: str) -> Any:
     return getattr(torch.ops.raddle, name).default
 
 
+def _declare(compiled: Compiled, written: Collection[int] = ()) -> str:
+    def declare(number: int, slot: Any) -> str:
+        tensor = f"Tensor(a{number}!)" if number in written else "Tensor"
+        return f"{_SCALARS[slot.dtype.kind] if slot.is_scalar else tensor} arg{number}"
+
+    return ", ".join(declare(number, slot) for number, slot in enumerate(compiled._arguments))
+
+
 def _register(name: str, compiled: Compiled, gradients: Gradients | None, simulate: bool) -> Any:
-    parameters = ", ".join(
-        f"{_SCALARS[slot.dtype.kind] if slot.is_scalar else 'Tensor'} arg{number}"
-        for number, slot in enumerate(compiled._arguments)
-    )
-    count = len(compiled._results)
-    schema = f"({parameters}) -> ({', '.join(['Tensor'] * count)})"
+    """An op returns only the new results, since functionalization allows no alias among them."""
+    written = compiled.in_place.values()
+    new = [number for number in range(len(compiled._results)) if number not in compiled.in_place]
+    schema = f"({_declare(compiled, written)}) -> ({', '.join(['Tensor'] * len(new))})"
+
+    def keep_new(results: Any) -> Any:
+        every = results if isinstance(results, tuple | list) else (results,)
+        # A schema cannot say that one result comes in a tuple.
+        return every[new[0]] if len(new) == 1 else tuple(every[number] for number in new) or None
 
     def shapes(*arguments: Any) -> Any:
-        results = empty_results(compiled, arguments)
-        return results[0] if count == 1 else tuple(results)
+        return keep_new(empty_results(compiled, arguments))
 
     def launch_kernels(*arguments: Any) -> Any:
-        results = run(compiled, arguments, simulate)
-        # A schema cannot say that one result comes in a tuple.
-        return results[0] if count == 1 and isinstance(results, tuple) else results
+        return keep_new(run(compiled, arguments, simulate))
 
     launch = _define(f"{name}_launch", schema)
     _library.impl(launch, launch_kernels, "CompositeExplicitAutograd")
     torch.library.register_fake(launch, shapes, lib=_library)
 
-    record = gradients and _gradients.register(name, parameters, gradients, simulate)
+    record = gradients and _gradients.register(name, _declare(compiled), gradients, simulate)
 
     def choose(*arguments: Any) -> Any:
         if not (
@@ -82,7 +97,11 @@ def _register(name: str, compiled: Compiled, gradients: Gradients | None, simula
                 f"an argument of {compiled.name} requires a gradient, but an artifact has none. "
                 "Give raddle.torch.custom_op the operator itself, or use torch.no_grad()"
             )
-        return record(*arguments)
+        # The gradient needs the old values, and autograd knows how to follow a copy.
+        results = record(*(x.clone() if n in written else x for n, x in enumerate(arguments)))
+        for number, argument in compiled.in_place.items():
+            arguments[argument].copy_(results[number])
+        return keep_new(results)
 
     overload = _define(name, schema)
     _library.impl(overload, choose, "CompositeImplicitAutograd")
@@ -120,11 +139,12 @@ def custom_op(
         settings["target"] = target or _current_target()
         compiled = op.compile(*types, **settings)
         # A tuning file names the stages of one operator.
-        gradients = Gradients(op, types, settings | {"tuning": None}, compiled)
+        gradients = Gradients(op, types, settings | {"tuning": None, "in_place": None}, compiled)
         # Two specs may share their kernels, and not their gradients.
         options.pop("cache", None)
+        in_place = options.pop("in_place", None)
         command = _compiler.command_for(compiled.target, typical, options)
-        source = _cache.key(op.mlir(*types, constants=constants), command)
+        source = _cache.key(op.mlir(*types, constants=constants, in_place=in_place), command)
     elif not isinstance(op, Compiled):
         raise error(f"custom_op takes an @rd.operator or an artifact, not {type(op).__name__}")
     elif types or target or typical or constants or options:

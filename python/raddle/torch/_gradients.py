@@ -72,7 +72,7 @@ def _dense_rows(cotangent: Any, result: Any) -> Any:
 def register(
     name: str, parameters: str, gradients: Gradients, simulate: bool
 ) -> Callable[..., Any]:
-    """A function like the operator, which also saves what its gradient needs."""
+    """A function that lists the operator's results, and saves what its gradient needs."""
     count = len(gradients.plain._results)
     forward = _define(f"{name}_forward", parameters, gradients.forward, simulate)
     backward = _define(f"{name}_backward", parameters, gradients.backward, simulate)
@@ -96,7 +96,6 @@ def register(
 
     def call(*arguments: Any) -> Any:
         wanted = "".join("01"[getattr(x, "requires_grad", False)] for x in arguments)
-        results = forward(*arguments, [], wanted)
-        return results[0] if count == 1 else tuple(results[:count])
+        return forward(*arguments, [], wanted)[:count]
 
     return call

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from raddle import dtypes
+from raddle import _written, dtypes
 from raddle.compiled import Compiled
 from raddle.errors import Error
 from raddle.source import error
@@ -48,5 +48,10 @@ def run(compiled: Compiled, arguments: Sequence[Any], simulate: bool) -> Any:
         argument if slot.is_scalar else _to_numpy(argument, slot.label)
         for slot, argument in zip(compiled._arguments, arguments, strict=True)
     )
-    results = compiled.simulate(*arrays)
-    return tuple(map(_from_numpy, results)) if isinstance(results, tuple) else _from_numpy(results)
+    simulated = compiled.simulate(*arrays)
+    results = tuple(
+        arguments[compiled.in_place[number]] if number in compiled.in_place else _from_numpy(array)
+        for number, array in enumerate(simulated if isinstance(simulated, tuple) else (simulated,))
+    )
+    _written.announce(results[number] for number in compiled.in_place)
+    return results if isinstance(simulated, tuple) else results[0]
