@@ -5,30 +5,31 @@ import sys
 import numpy as np
 import torch
 from generate import generate, parse
-from transformers import AutoModelForCausalLM, GenerationConfig
+from transformers import AutoModelForCausalLM
 
 import raddle as rd
 
 
+def compare_request(theirs, prompt, answer, is_greedy):
+    """Returns the relative error of the logits for each new token."""
+    tokens, logits = map(list, zip(*answer, strict=True))
+    with torch.no_grad():
+        exact = theirs(torch.tensor([prompt + tokens[:-1]])).logits[0, len(prompt) - 1 :].numpy()
+    if is_greedy:
+        print(f"Raddle:       {tokens}\nTransformers: {exact.argmax(1).tolist()}")
+        if tokens != exact.argmax(1).tolist():
+            raise rd.Error("the tokens differ")
+    return np.linalg.norm(logits - exact, axis=1) / np.linalg.norm(exact, axis=1)
+
+
 def compare(flags):
-    """Returns the relative error of the logits for each token."""
-    model, prompt, tokens, logits = generate(flags)
+    """Returns those errors for all requests."""
+    model, prompts, answers = generate(flags)
     theirs = AutoModelForCausalLM.from_pretrained(model.checkpoint.folder, dtype=torch.float32)
-    # The checkpoint's own settings may sample, or penalise repeats.
-    theirs.generation_config = GenerationConfig()
-    expected = theirs.generate(
-        torch.tensor([prompt]),
-        max_new_tokens=len(tokens),
-        output_logits=True,
-        return_dict_in_generate=True,
-    )
-    expected_tokens = expected.sequences[0, len(prompt) :].tolist()
-    print(f"Raddle:       {tokens}\nTransformers: {expected_tokens}")
-    if tokens != expected_tokens:
-        raise rd.Error("the tokens differ")
-    ours, exact = np.stack([model.device.download(x) for x in logits]), torch.cat(expected.logits)
-    errors = np.linalg.norm(ours - exact.numpy(), axis=1) / exact.norm(dim=1).numpy()
-    print(f"The tokens are the same, and the logits are within {errors.max():.2%}.")
+    requests = zip(prompts, answers, strict=True)
+    errors = np.concatenate([compare_request(theirs, *x, flags.top_p == 0) for x in requests])
+    verdict = "The tokens are the same, and the" if flags.top_p == 0 else "The"
+    print(f"{verdict} logits are within {errors.max():.2%}.")
     if model.problems:
         raise rd.Error("not every product and attention ran a first-choice, pipelined kernel")
     return errors

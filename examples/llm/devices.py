@@ -19,10 +19,10 @@ class Simulator:
         return np.array(array)
 
     def download(self, array):
-        return array
+        return array.copy()
 
-    def launch(self, compiled, *arguments):
-        return compiled.simulate(*arguments)
+    def bind(self, compiled, arguments, out):
+        return lambda: compiled.simulate(*arguments, out=out)
 
 
 class Gpu:
@@ -42,8 +42,22 @@ class Gpu:
     def download(self, tensor):
         return tensor.cpu().numpy()
 
-    def launch(self, compiled, *arguments):
-        return compiled(*arguments)
+    def bind(self, compiled, arguments, out):
+        """A function that makes this call. All but the first replay a graph."""
+        size = compiled.workspace_bytes(*arguments, out=out)
+        workspace, graph = self.upload(np.zeros(size, np.uint8)), None
+
+        def launch():
+            nonlocal graph
+            if graph:
+                graph.replay()
+                return
+            compiled(*arguments, out=out, workspace=workspace)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                compiled(*arguments, out=out, workspace=workspace)
+
+        return launch
 
 
 def choose(simulate=False):

@@ -18,8 +18,8 @@
 extern "C" {
 #endif
 
-/// The `format_version` of the manifests that this runtime reads.
-#define RADDLE_FORMAT_VERSION 1
+/// The last `format_version` of the manifests that this runtime reads.
+#define RADDLE_FORMAT_VERSION 2
 #define RADDLE_MAX_RANK 8
 /// In bytes. Memory from cudaMalloc or hipMalloc is aligned so.
 #define RADDLE_WORKSPACE_ALIGNMENT 256

@@ -218,7 +218,9 @@ runtimeFiles(func::FuncOp function, ArrayRef<func::FuncOp> others) {
   if (failed(signature))
     return failure();
   Plan plan = planOf(function);
-  json::Object manifest{{"format_version", RADDLE_FORMAT_VERSION},
+  // Only results in place need version 2, since an older runtime would miss
+  // them.
+  json::Object manifest{{"format_version", 1},
                         {"name", signature->name},
                         {"target", assembledTarget(function)},
                         {"arguments", toJson(signature->arguments)},
@@ -226,8 +228,10 @@ runtimeFiles(func::FuncOp function, ArrayRef<func::FuncOp> others) {
                         {"workspace", toJson(plan.workspace)}};
   for (auto [entry, result] :
        llvm::zip(*manifest.getArray("results"), signature->results))
-    if (result.partner)
+    if (result.partner) {
       (*entry.getAsObject())["in_place"] = *result.partner;
+      manifest["format_version"] = RADDLE_FORMAT_VERSION;
+    }
   if (Attribute requirements = function->getAttr(kRequiresAttr))
     manifest["requires"] = toJson(requirements);
   if (function->hasAttr(kTupleAttr))

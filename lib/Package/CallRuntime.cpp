@@ -199,6 +199,11 @@ struct CallRuntime : impl::CallRuntimePassBase<CallRuntime> {
     if (device == (gpu == RaddleDeviceHip ? "cuda" : "hip"))
       return emitError(function.getLoc())
              << "a function for " << target << " cannot run on " << device;
+    for (unsigned number : llvm::seq(function.getNumArguments()))
+      if (function.getArgAttr(number, alg::kInPlaceAttr))
+        return emitError(function.getLoc())
+               << "a function that a program calls cannot write in place; "
+                  "remove alg.in_place";
     FailureOr<std::vector<ArtifactFile>> files = runtimeFiles(function);
     if (failed(files))
       return failure();

@@ -70,7 +70,7 @@ listKernels(const Artifact &artifact, std::span<const RaddleOperand> operands) {
   for (size_t i = artifact.numArguments; i < placed.size(); ++i) {
     if (operands[i].data)
       placed[i] = operands[i];
-    else
+    else if (!artifact.operands[i].inPlace)
       placed[i].data = memory.allocate(makeContiguous(placed[i]));
   }
   Bindings bindings = bindOperands(artifact, placed);

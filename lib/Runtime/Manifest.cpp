@@ -43,9 +43,10 @@ Json parseManifest(const std::string &text) {
   auto version = manifest.find("format_version");
   if (version == manifest.end() || !version->is_number_integer())
     rejectManifest("it has no format_version");
-  if (*version != RADDLE_FORMAT_VERSION)
+  if (*version < 1 || *version > RADDLE_FORMAT_VERSION)
     throw Error(RaddleInvalidArtifact, manifestName, " has format_version ",
-                *version, ", but this runtime reads ", RADDLE_FORMAT_VERSION,
+                *version, ", but this runtime reads 1 to ",
+                RADDLE_FORMAT_VERSION,
                 "; use a newer Raddle, or compile it again");
   return manifest;
 }

@@ -45,9 +45,12 @@ def upload(array: NDArray[Any]) -> Any:
 
 def run_into_poison(compiled: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Any, ...]:
     """The results, in which an element that is never written shows: as NaN, or as -1."""
+    in_place = getattr(compiled, "in_place", {})
+    arguments = [x.clone() if at in in_place.values() else x for at, x in enumerate(arguments)]
     results = as_tuple(compiled(*arguments))
-    for result in results:
-        result.view(-1).view(torch.uint8).fill_(255)
+    for number, result in enumerate(results):
+        if number not in in_place:
+            result.view(-1).view(torch.uint8).fill_(255)
     compiled(*arguments, out=results)
     torch.cuda.synchronize()
     return results

@@ -331,6 +331,21 @@ class Compiled:
         They equal `kernels` unless the call copies a view, takes a fallback, or has a stage with
         nothing to do.
         """
+        operands, _alive = self._describe_call(arguments, out)
+        firsts = self._copiers + self.kernels
+        by_name = {kernel.name: kernel for best in firsts for kernel in best.alternatives}
+        return tuple(by_name[name] for name in self._module.list_kernels(operands))
+
+    def workspace_bytes(self, *arguments: Any, out: Any = None) -> int:
+        """How large `workspace=` must be for a call on these GPU tensors or NumPy arrays."""
+        operands, _alive = self._describe_call(arguments, out)
+        if out is None:
+            self._module.describe_results(operands)
+        return self._module.workspace_bytes(operands)
+
+    def _describe_call(
+        self, arguments: Sequence[Any], out: Any
+    ) -> tuple[_runtime.Operands, list[object]]:
         operands, alive = self._start_call(arguments)
         values = (*arguments, *self._given_results(out, arguments))
         slots = self._arguments + self._results
@@ -343,9 +358,7 @@ class Compiled:
                 _dlpack.gpu_of(value, slot.label, self._vendor)
                 value = _dlpack.with_its_sign(value)
                 alive.append(_dlpack.export(value, slot.label, _dlpack.NO_SYNCHRONIZATION, operand))
-        firsts = self._copiers + self.kernels
-        by_name = {kernel.name: kernel for best in firsts for kernel in best.alternatives}
-        return tuple(by_name[name] for name in self._module.list_kernels(operands))
+        return operands, alive
 
     def gpu_problem(self) -> str | None:
         """Why the first GPU cannot run this, or None if it can."""

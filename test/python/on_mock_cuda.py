@@ -85,6 +85,23 @@ def test_a_workspace_of_the_callers():
     np.testing.assert_array_equal(out[0].array[:5, :12], X * 4 + 3)
 
 
+def test_a_step_in_place_neither_allocates_nor_waits(as_torch):
+    @rd.operator
+    def step(cache, x, slot):
+        t, f = rd.indices("t f")
+        return cache.at[slot[t], f].set(x[t, f])
+
+    types = rd.f32["S", 12], rd.f32["T", 12], rd.i32["T"]
+    compiled = step.compile(*types, target="sm_90a", in_place=("cache",))
+    cache, x, slot = Tensor(X), Tensor(-X[:3]), Tensor(np.int32([4, 1, 4]))
+    workspace = Tensor(np.zeros(compiled.workspace_bytes(cache, x, slot), np.uint8))
+    assert compiled(cache, x, slot, workspace=workspace) is cache
+    before = state.allocations, state.synchronizations, state.modules
+    assert compiled(cache, x, slot, workspace=workspace) is cache
+    assert (state.allocations, state.synchronizations, state.modules) == before
+    np.testing.assert_array_equal(cache.array, [X[0], -X[1], X[2], X[3], -X[2]])
+
+
 def test_running_on_copies_brings_its_own_workspace():
     before = state.allocations
     np.testing.assert_array_equal(plan().run(2, X)[0][:5, :12], X * 4 + 3)

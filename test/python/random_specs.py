@@ -4,7 +4,7 @@
 
 runs seeds 0 to 1999 and prints each failure with its spec. `--show` prints every spec.
 `--gradients` checks each spec's gradients instead. `--harsh` takes the specs and data of
-harsh_case.py.
+harsh_case.py, and `--updates` those of update_case.py.
 """
 
 import argparse
@@ -20,6 +20,7 @@ import warnings
 from harsh_case import HarshCase
 from random_case import Case
 from targets import TARGET
+from update_case import UpdateCase
 
 import raddle as rd
 
@@ -58,13 +59,15 @@ def main():
     parser.add_argument("--show", action="store_true", help="print every spec")
     parser.add_argument("--gradients", action="store_true", help="check gradients, not results")
     parser.add_argument("--harsh", action="store_true", help="use wide ranges, NaN and inf")
+    parser.add_argument("--updates", action="store_true", help="use .at, topk and random numbers")
     parser.add_argument("--timeout", type=int, default=120, help="seconds for each spec")
     options = parser.parse_args()
     warnings.simplefilter("ignore", rd.PerformanceWarning)
     seeds = range(options.first, options.first + 1 if options.end is None else options.end)
     counts, failed, start = collections.Counter(), [], time.perf_counter()
     for seed in seeds:
-        case = (HarshCase if options.harsh else Case)(seed, options.target, options.regions)
+        kind = UpdateCase if options.updates else HarshCase if options.harsh else Case
+        case = kind(seed, options.target, options.regions)
         if options.show:
             print(case, flush=True)
         outcome = check_apart(

@@ -72,7 +72,7 @@ class Compiler:
 
     def compile(self, spec: Spec, target: str, cache: bool = False) -> tuple[Compiled, int]:
         operator, types = pass_of(spec)
-        text = operator.mlir(*types, constants=spec.constants)
+        text = operator.mlir(*types, constants=spec.constants, in_place=spec.in_place)
         # The tables show what the warning would say.
         with warnings.catch_warnings(action="ignore", category=PerformanceWarning):
             compiled = compile_mlir(text, target, spec.typical, cache=cache)

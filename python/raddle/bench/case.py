@@ -69,6 +69,7 @@ class Spec:
     typical: Mapping[str, int]
     constants: Mapping[str, Any]
     gradient: Gradient | None = None
+    in_place: tuple[str, ...] = ()
     # Of a gradient's two passes.
     is_forward: bool = False
 
@@ -98,6 +99,8 @@ class Case:
     # The size along the results' first axis, and how much of it the check holds in float64.
     piece: tuple[str, int] | None = None
     gradient: Gradient | None = None
+    # Calls are repeated, so a second one must leave these arguments as the first did.
+    in_place: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -117,7 +120,9 @@ class Case:
     def spec(self) -> Spec:
         name = self.variant if self.typical else self.name
         typical = self.typical or self.sizes
-        return Spec(name, self.operator, self.types, typical, self.constants, self.gradient)
+        return Spec(
+            name, self.operator, self.types, typical, self.constants, self.gradient, self.in_place
+        )
 
     @property
     def specs(self) -> list[Spec]:

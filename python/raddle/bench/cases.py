@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from raddle.bench import contents, family_cases, gradient_cases, program_cases
+from raddle.bench import contents, family_cases, gradient_cases, program_cases, update_cases
 from raddle.bench.case import GEMM_STEP, Case, Content, Unit
 from raddle.dtypes import DType, TensorType, bf16, f8e4m3, f16, f32, i8, i32
 
@@ -34,6 +34,7 @@ ROWS = {
     14: "Sparse attention",
     15: "Whole programs",
     16: "Families of spellings",
+    17: "Updates and selection",
 }
 
 # In the order in which they run.
@@ -56,6 +57,7 @@ QUICK = (
     "window-4096",
     "block-table-16384",
     "groups-channels-last-16",
+    "nucleus-8x128256",
     "llama-12x4x1024",
 )
 
@@ -438,7 +440,7 @@ def all_cases() -> list[Case]:
     cases += _sparse_variants()
     block = gradient_cases.backward(program_cases.block())
     cases += [*program_cases.models(), dataclasses.replace(block, row=program_cases.ROW)]
-    cases += family_cases.all_cases()
+    cases += [*family_cases.all_cases(), *update_cases.all_cases()]
     variants = list(dict.fromkeys(case.variant for case in cases))
     return sorted(cases, key=lambda case: variants.index(case.variant))
 

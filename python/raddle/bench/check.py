@@ -33,8 +33,9 @@ class _Errors:
         size = torch.cat([x.flatten() for x in self._sizes])
         floored = torch.cat([x.flatten() for x in self._floored_sizes])
         whole = float(difference.norm() / size.norm())
+        rows = (difference / floored).masked_fill(difference == 0, 0)
         # A vector is one row, however many pieces it came in.
-        return whole, whole if self._sizes[0].ndim == 0 else float((difference / floored).max())
+        return whole, whole if self._sizes[0].ndim == 0 else float(rows.max())
 
 
 def _distance_to(centre: Any, distances: Any) -> Any:

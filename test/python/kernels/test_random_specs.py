@@ -6,6 +6,7 @@ import pytest
 from harsh_case import HarshCase
 from random_case import Case, compare
 from targets import TARGET
+from update_case import UpdateCase
 
 
 # 352 repeats a 16-bit scalar, 588 stores vectors of i64, and 609 bounds a sweep by a reduced index.
@@ -48,6 +49,20 @@ def test_the_gradients_of_a_harsh_spec(seed):
 @pytest.mark.parametrize("seed", [*range(10), 15])
 def test_the_gradients_of_a_random_spec(seed):
     case = Case(seed)
+    print(case)
+    case.check_gradients()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_spec_with_updates(seed):
+    case = UpdateCase(seed)
+    print(case)
+    case.check()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_gradients_of_a_spec_with_updates(seed):
+    case = UpdateCase(seed)
     print(case)
     case.check_gradients()
 

@@ -304,3 +304,13 @@ def test_packed_rows_of_fixed_sizes_are_no_box(rng):
     assert compiled.report["kernels"][0]["tiles"]["rows"]["index"] in ("b,t", "t,b")
     x, w = normal(rng, bf16, 32, 16, 16), normal(rng, bf16, 16, 16)
     assert_accurate(compiled.simulate(x, w), linear.reference(x, w), accuracy.product(x, w.T))
+
+
+def test_two_blocks_may_share_a_multiprocessor(rng):
+    compiled = tiled(
+        gemm, "rows m=64 columns n=128 loop k=64 block 64 persistent 1 resident 2", *MATRICES
+    )
+    (kernel,) = json.loads(compiled._files["manifest.json"])["kernels"]
+    assert 2 * (kernel["shared_bytes"] + 1024) <= 228 * 1024
+    a, b = normal(rng, bf16, 520, 200), normal(rng, bf16, 200, 264)
+    assert_product(compiled.simulate(a, b, sm_count=2), a, b)

@@ -49,8 +49,8 @@ TEST(Expr, ReportsOverflow) {
 }
 
 TEST(Artifact, RejectsAnotherFormatVersion) {
-  EXPECT_ERROR(readManifest(R"({"format_version": 2})"),
-               "format_version 2, but this runtime reads 1");
+  EXPECT_ERROR(readManifest(R"({"format_version": 3})"),
+               "format_version 3, but this runtime reads 1 to 2");
 }
 
 TEST(Artifact, RejectsDamagedText) {
