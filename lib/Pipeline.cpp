@@ -94,6 +94,7 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   auto typical = llvm::to_vector(options.typical);
   OpPassManager fusion(ModuleOp::getOperationName());
   buildRegionFusion(fusion, options);
+  pm.addNestedPass<func::FuncOp>(fuse::createFoldUnitIndices());
   pm.addPass(
       fuse::createSelectRanks({options.target, options.machine, typical}));
   pm.addPass(

@@ -14,7 +14,7 @@ PAGE = 64
 # The tokens of one request in a step that reads prompts.
 CHUNK = 256
 # Kernels are tuned for these sizes, and take any: B requests of up to L pages, of P in all.
-TYPICAL = {"B": 16, "L": 32, "P": 512}
+TYPICAL = {"B": 64, "L": 32, "P": 2048}
 
 
 class Batch(NamedTuple):

@@ -327,7 +327,8 @@ private:
     SweepPlan::Accumulator accumulator{alg::ReduceKind::Sum};
     SmallVector<Separation::Outcome> outcomes;
     for (const Separation::Anchored &part : separation.anchored) {
-      SweepPlan::Weight weight = plan.add(b, part.anchor, sum.masks[part.side]);
+      SweepPlan::Weight weight = plan.add(
+          b, part.anchor, part.widerMask.value_or(sum.masks[part.side]));
       sources[weight.extreme].insert(&plan);
       outcomes.push_back({weight.placeholder, weight.extreme,
                           weight.anchor->locate(b, weight.extreme)});
@@ -348,6 +349,10 @@ private:
     Value total = accumulate(b, plan, std::move(accumulator));
 
     Mask written = Mask(op.getMask()).without(sum.masks[Outside]);
+    // A redo puts right the rare sum that is empty where its anchor is not.
+    if (!offset && separation.defers && !getRedos(op).empty())
+      for (const Separation::Anchored &part : separation.anchored)
+        written = part.widerMask.value_or(written);
     auto hasTerms = [&] {
       return written.keepsAny(b, free, plan.index, [&](Value term) {
         return accumulate(b, plan, {alg::ReduceKind::Max, {term, written}});

@@ -36,15 +36,18 @@ static Value getExponentAt(ScalarBuilder &b, const Separation::Anchored &part,
   return value;
 }
 
-/// Whether the exponent is a multiple of x minus an extreme of x itself.
-static bool subtractsOwnExtreme(ScalarBuilder &b,
-                                const Separation::Anchored &part, Value x,
-                                alg::ReduceKind kind, const Mask &mask) {
-  return llvm::any_of(llvm::to_vector(x.getUsers()), [&](Operation *user) {
+/// If the exponent is a multiple of x minus an extreme of x itself, and that
+/// takes all terms which `mask` keeps: its own mask.
+static std::optional<Mask> findOwnExtreme(ScalarBuilder &b,
+                                          const Separation::Anchored &part,
+                                          Value x, alg::ReduceKind kind,
+                                          const Mask &mask) {
+  auto users = llvm::to_vector(x.getUsers());
+  auto *found = llvm::find_if(users, [&](Operation *user) {
     auto extreme = dyn_cast<alg::ReduceOp>(user);
     if (!extreme || extreme.getKind() != kind || extreme.use_empty() ||
         !extreme->isBeforeInBlock(&*b.getInsertionPoint()) ||
-        !Mask(extreme.getMask()).equals(mask))
+        !mask.includes(Mask(extreme.getMask())))
       return false;
     Value exponent = getExponentAt(b, part, extreme);
     while (auto scaling = matchScaling(exponent))
@@ -52,6 +55,9 @@ static bool subtractsOwnExtreme(ScalarBuilder &b,
     auto difference = exponent.getDefiningOp<arith::SubFOp>();
     return difference && difference.getLhs() == difference.getRhs();
   });
+  if (found == users.end())
+    return std::nullopt;
+  return Mask(cast<alg::ReduceOp>(*found).getMask());
 }
 
 llvm::Error Separation::anchorExponential(ScalarBuilder &b,
@@ -112,9 +118,15 @@ llvm::Error Separation::anchorExponential(ScalarBuilder &b,
 
   bool offsetCancels = false;
   if (std::optional<float> fixed = evaluateConstant(slope)) {
-    offsetCancels = subtractsOwnExtreme(
+    std::optional<Mask> own = findOwnExtreme(
         b, part, x, *fixed > 0 ? alg::ReduceKind::Max : alg::ReduceKind::Min,
         sum.masks[part.side]);
+    // Weights that are small beside a removed one are so as written, but a
+    // type of little range would lose them.
+    if (own && !own->equals(sum.masks[part.side]) && !sum.isNarrowed(part.side))
+      part.widerMask = own;
+    offsetCancels =
+        own && (part.widerMask || own->equals(sum.masks[part.side]));
   } else {
     // The sign of the slope is known only at run time, so move it onto x.
     part.flipped = b.less(slope, b.real(0));
@@ -186,7 +198,7 @@ bool Separation::masksItself(Place side) const {
     if (factor.place != side)
       continue;
     const Anchored *part = find(factor);
-    if (!part || !part->anchor->weighsIdentityAsZero())
+    if (!part || part->widerMask || !part->anchor->weighsIdentityAsZero())
       return false;
     any = true;
   }

@@ -41,6 +41,8 @@ public:
     llvm::SmallVector<mlir::OpOperand *> path;
     /// Where this holds, x is the negative of the end of the path. May be null.
     mlir::Value flipped;
+    /// Where the anchor follows more terms than the sum keeps: their mask.
+    std::optional<Mask> widerMask;
   };
 
   /// What stands for one of `anchored`: its weight, and where it ends up.

@@ -3,6 +3,7 @@ raddle_passes(Normalize)
 raddle_library(RaddleNormalize
   FindBound.cpp
   FlattenSweeps.cpp
+  FoldUnitIndices.cpp
   InlineTensors.cpp
   LiftMasks.cpp
   MergeIndices.cpp

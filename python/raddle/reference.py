@@ -220,7 +220,11 @@ class _Evaluator:
         if node.attr.kind == "set":
             return self.update(node, stored(node.attr.value))
         data = self.update(node, node.attr.value)
-        return _cast(data, node.dtype) if rounds and node.dtype.kind == "float" else data
+        return (
+            _cast(data, node.dtype)
+            if rounds and node.dtype.kind == "float" and node.dtype != f32
+            else data
+        )
 
     def update(self, node: Tensor, value: Value) -> Array:
         update: Update = node.attr

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from raddle import notation
-from raddle.dtypes import DType, TensorType
+from raddle.dtypes import DType, TensorType, f32
 from raddle.source import error
 from raddle.trace import Trace, known_size
 from raddle.values import (
@@ -60,6 +60,8 @@ class Place:
 
         `unique` promises that no element has two.
         """
+        if self._tensor.dtype == f32:
+            return self._update("set", as_float(value), where, unique)
         value = as_value(value)
         is_cast = value.op == "cast" and value.dtype == self._tensor.dtype
         return self._update(

@@ -73,6 +73,8 @@ def as_torch(monkeypatch):
     torch = SimpleNamespace(Tensor=Tensor, cuda=cuda, nn=SimpleNamespace(Parameter=Tensor))
     vars(torch).update({dtype.numpy_name: dtype.numpy for dtype in dtypes.STORAGE_TYPES})
     torch.is_grad_enabled = lambda: True
+    torch.is_tensor = lambda x: isinstance(x, Tensor)
+    torch.autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=lambda tensors: None))
     monkeypatch.setitem(sys.modules, "torch", torch)
     return torch
 

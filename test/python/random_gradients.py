@@ -15,6 +15,7 @@ _REDONE = 0.05
 def without_rounding(source):
     """A rounded value has no finite differences to speak of."""
     source = re.sub(rf"\.to\(rd\.({'|'.join(FLOATS)})\)", "", source)
+    source = re.sub(r",\), rd\.b?f16\)", ",), rd.f32)", source)
     return source.replace("operands=rd.bf16", "operands=rd.f32")
 
 

@@ -30,11 +30,28 @@ def flags(folder, *more):
 def test_generates_what_transformers_does(folder, capsys):
     from compare import compare
 
-    errors = compare(flags(folder, "--tokens=3", " ".join(f"w{n * n}" for n in range(40))))
+    # One request samples while the other is still reading its prompt.
+    prompts = " ".join(f"w{n * n}" for n in range(40)), " ".join(f"w{7 * n}" for n in range(300))
+    errors = compare(flags(folder, "--tokens=3", *prompts))
     # Each of some twenty roundings to bf16 errs by up to 0.4%.
-    assert len(errors) == 3
+    assert len(errors) == 6
     assert errors.max() < 0.02
-    assert "Of 33 products and attentions: all ran first-choice" in capsys.readouterr().out
+    assert "Of 22 products and attentions: all ran first-choice" in capsys.readouterr().out
+
+
+def test_a_seed_decides_what_is_sampled(folder):
+    from generate import generate
+
+    def sample(seed):
+        *_, answers = generate(
+            flags(folder, "--tokens=1", "--top-p=0.9", f"--seed={seed}", *["w1 w2"] * 3)
+        )
+        assert all(token in logits.argsort()[-50:] for ((token, logits),) in answers)
+        return [token for ((token, _),) in answers]
+
+    first = sample(0)
+    assert len(set(first)) > 1
+    assert sample(1) != first
 
 
 @pytest.mark.parametrize("has_room", [True, False])
@@ -55,7 +72,7 @@ def test_a_copy_or_a_fallback_is_noticed(folder, monkeypatch, capsys, has_room):
         )
     with pytest.raises(rd.Error, match="not every product and attention ran a first-choice"):
         compare(flags(folder, "--tokens=1", "w1 w2"))
-    problem = "an argument was copied" if has_room else r"decoder_stage\d+_0 took a fallback"
+    problem = "an argument was copied" if has_room else r"step_stage\d+_0 took a fallback"
     assert re.search(f"attentions: {problem}", capsys.readouterr().out)
 
 

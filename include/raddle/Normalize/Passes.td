@@ -41,6 +41,10 @@ def TileWindows : CostedPass<"alg-tile-windows"> {
   let summary = "Sweep the windows of a tile of rows together";
 }
 
+def FoldUnitIndices : FormulaPass<"alg-fold-unit-indices"> {
+  let summary = "Put 0 for each index of size 1, so that no tile runs along it";
+}
+
 def UnrollWindows : FormulaPass<"alg-unroll-windows"> {
   let summary = "Write out the terms of a short window that is no matrix product";
 }

@@ -68,6 +68,17 @@ bool PtxThreads::select(Operation *op) {
     narrowToFloat8(narrowing);
     return true;
   }
+  if (auto narrowing = dyn_cast<arith::TruncFOp>(op);
+      narrowing &&
+      isa_and_present<arith::SelectOp, MaskOp>(
+          narrowing.getIn().getDefiningOp()) &&
+      getPacking(narrowing.getType()) == 2 &&
+      getElementTypeOrSelf(narrowing.getIn()).isF32() &&
+      isa<Float16Type, BFloat16Type>(
+          getElementTypeOrSelf(narrowing.getType()))) {
+    narrowInPairs(narrowing);
+    return true;
+  }
   bool isOwn = true;
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](RescaleOp rescale) { emit(rescale); })
@@ -165,6 +176,18 @@ void PtxThreads::narrowToFloat8(arith::TruncFOp op) {
   for (size_t first = 0; first < wide.size(); first += 4)
     words.push_back(
         b.purePtx(text, ArrayRef(wide).slice(first, 4), b.getI32Type()));
+  registers[op] = words;
+}
+
+/// LLVM would move a select behind the conversion, and unpack each pair for it.
+void PtxThreads::narrowInPairs(arith::TruncFOp op) {
+  std::string text = getElementTypeOrSelf(op.getType()).isF16()
+                         ? "cvt.rn.f16x2.f32 $0, $2, $1;"
+                         : "cvt.rn.bf16x2.f32 $0, $2, $1;";
+  Values wide = registers.getElementsAs(op.getIn(), op.getType()), words;
+  for (size_t first = 0; first < wide.size(); first += 2)
+    words.push_back(
+        b.purePtx(text, ArrayRef(wide).slice(first, 2), b.getI32Type()));
   registers[op] = words;
 }
 

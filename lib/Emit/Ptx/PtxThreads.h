@@ -62,6 +62,7 @@ private:
   mlir::Value shuffle(mlir::Value word, mlir::NVVM::ShflKind kind,
                       int64_t operand);
   void narrowToFloat8(mlir::arith::TruncFOp op);
+  void narrowInPairs(mlir::arith::TruncFOp op);
   void emit(tile::RescaleOp op);
 
   int64_t roleNumber = 0;

@@ -24,6 +24,7 @@ class _Errors:
 
     def add(self, piece: Any, exact: Any, floor: Any = 0) -> None:
         """A row that is smaller than `floor` has its error held against that instead."""
+        exact = exact.double()
         self._differences.append((piece.double() - exact).norm(dim=-1))
         self._sizes.append(exact.norm(dim=-1))
         self._floored_sizes.append(self._sizes[-1].clamp(min=floor))

@@ -233,6 +233,9 @@ def of(case: Case) -> dict[str, Peer]:
         # No library here has block-scaled attention, so it is held against the 16-bit kernels.
         peers = _attention_peers(case.constants["causal"]).items()
         return {f"{name} bf16": functools.partial(_in_bf16, peer) for name, peer in peers}
+    if case.function == "moe_layer":
+        # Its sizes come from data, which no graph can hold.
+        return {"PyTorch": lambda *x: functools.partial(formulas.of(case, LIBRARY), *x)}
     if case.row == 11:
         return {_FP8_BLAS: scaled_mm}
     return {"torch.compile": _deferred(_compiled_formula, case)}

@@ -1,6 +1,7 @@
 """With `unordered_adds`, blocks add to results in memory."""
 
 import functools
+import re
 
 import accuracy
 import numpy as np
@@ -109,8 +110,9 @@ def test_a_gather_by_data_is_undone_by_adds(operator, source, shape):
     gradient, rng = rd.vjp(operator), np.random.default_rng(0)
     options = {"target": "sm_90a", "typical": {"V": 50000}}
     kernels = gradient.compile(*types, **options, unordered_adds=True)
-    assert any("red.relaxed" in kernel.ptx for kernel in kernels.kernels)
-    assert not any("red.relaxed" in x.ptx for x in gradient.compile(*types, **options).kernels)
+    adds_floats = re.compile(r"red\.relaxed\S*\.f32").search
+    assert any(adds_floats(kernel.ptx) for kernel in kernels.kernels)
+    assert not any(adds_floats(x.ptx) for x in gradient.compile(*types, **options).kernels)
 
     # Positions repeat, and some are out of range.
     arguments = accuracy.normal(rng, source.dtype, *shape), rng.integers(-5, 55, (3, 77), np.int32)

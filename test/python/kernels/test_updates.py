@@ -179,7 +179,7 @@ def test_experts_by_any_keys(rng):
 
     types = bf16["T", 128], bf16[16, 128, 128], i32["T", 2]
     compiled = routed.compile(*types, target=TARGET, typical={"T": 16384})
-    assert uses_tensor_cores(compiled.kernels[-1])
+    assert any(map(uses_tensor_cores, compiled.kernels))
     for count in 300, 1, 0:
         x, w, expert = (
             whole(rng, bf16, count, 128),
@@ -329,6 +329,38 @@ def test_every_read_of_the_old_tensor_comes_first(rng):
         np.testing.assert_array_equal(result, expected)
 
 
+def test_a_redone_tile_is_added_once(rng):
+    @rd.operator
+    def accumulate(total, a, b):
+        i, j, k = rd.indices("i j k")
+        return total.at[i, j].add(rd.sum(k, a[i, k] * b[k, j], where=k <= i))
+
+    types = f32["M", 128], bf16["M", "K"], bf16["K", 128]
+    compiled = accumulate.compile(*types, target=TARGET, in_place=("total",))
+    total, a, b = whole(rng, f32, 70, 128), whole(rng, bf16, 70, 100), whole(rng, bf16, 100, 128)
+    expected = total + np.tril(a.astype(float)) @ b.astype(float)
+    b[70:] = np.inf
+    np.testing.assert_array_equal(run(compiled, total, a, b), expected)
+
+
+def test_a_row_that_loses_all_its_terms_is_zero_whatever_they_were(rng):
+    @rd.operator
+    def some(q, k, v, kept):
+        i, j, d, e = rd.indices("i j d e")
+        weight = rd.softmax(j, rd.sum(d, q[i, d] * k[j, d]) / 8)
+        return rd.sum(j, weight * v[j, e], where=kept[i, j]).axes(i, e)
+
+    compiled = some.compile(*[bf16["S", 64]] * 3, rd.bool_["S", "S"], target=TARGET)
+    (q, k, v), kept = normal(rng, bf16, 3, 200, 64), rng.random((200, 200)) < 0.5
+    weights, total = accuracy.softmax_parts(q.astype(float) @ k.T.astype(float) / 8, True)
+    kept[5], kept[:, 9] = False, False
+    expected = weights * kept @ v.astype(float) / total
+    q[5], v[9] = np.nan, np.inf
+    result = run(compiled, q, k, v, kept)
+    assert not result[5].any()
+    accuracy.assert_close(result, expected, bf16)
+
+
 def test_dropout_stays_inside_attention(rng):
     @rd.operator
     def draws(q, seed):
@@ -343,6 +375,10 @@ def test_dropout_stays_inside_attention(rng):
     )
     (kernel,) = compiled.kernels
     assert uses_tensor_cores(kernel)
+    assert (
+        TARGET != "sm_90a"
+        or compiled.report["predicted_seconds"] < 2 * compiled.report["bound_seconds"]
+    )
     q, k, v = (normal(rng, bf16, 2, 300, 128) for _ in range(3))
     kept = draws.reference(q, 7) >= 0.1
     weights, total = accuracy.softmax_parts(
