@@ -11,6 +11,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Formula/Digits.h"
 #include "Formula/Inline.h"
 #include "Formula/Stages.h"
 #include "Formula/SumOfProducts.h"
@@ -95,8 +96,14 @@ private:
     auto isSummed = [&](Value index) {
       return llvm::is_contained(sum.getIndices(), index);
     };
-    // A row that shares the matrix already needs no sorting.
-    if (rows.empty() || rows.size() + own.size() != all.size() ||
+    // Rows that share the matrix already need no sorting.
+    auto sharesKeys = [&](Value row) {
+      return llvm::any_of(findDivisors(key.value, row), [](int64_t divisor) {
+        return divisor >= kLeastRows;
+      });
+    };
+    if (rows.empty() || llvm::any_of(rows, sharesKeys) ||
+        rows.size() + own.size() != all.size() ||
         !llvm::set_is_subset(rows, all) || !llvm::set_is_subset(own, all) ||
         llvm::all_of(own, isSummed) || llvm::none_of(own, isSummed) ||
         llvm::any_of(

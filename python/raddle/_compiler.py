@@ -59,9 +59,8 @@ def _option_flags(options: Mapping[str, object]) -> list[str]:
         given["ptxas"] = ptxas
     for name in options:
         if name not in _OPTIONS:
-            raise error(
-                f"there is no option `{name}`; the options are cache, in_place, {', '.join(_OPTIONS)}"
-            )
+            known = ", ".join(("cache", "in_place", *_OPTIONS))
+            raise error(f"there is no option `{name}`; the options are {known}")
     tilings = _tiling_flags(given.pop("tiling", ()))
     for name, value in given.items():
         if name == "any_schedule":

@@ -228,7 +228,7 @@ class _Evaluator:
 
     def update(self, node: Tensor, value: Value) -> Array:
         update: Update = node.attr
-        data = np.array(self.tensor(update.base), _WIDE[node.dtype.kind], order="C")
+        data: Array = np.array(self.tensor(update.base), _WIDE[node.dtype.kind], order="C")
         values, *subscripts = (
             self.tabulate(x, update.indices, {}).ravel() for x in (value, *update.subscripts)
         )

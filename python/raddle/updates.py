@@ -114,7 +114,7 @@ class At:
 def zeros(shape: int | Value | Sequence[int | Value], dtype: DType) -> Tensor:
     """A tensor of zeros. Sizes may be traced, as the entries of `.shape` are."""
     extents = shape if isinstance(shape, tuple | list) else (shape,)
-    axes = [notation.index(f"axis{axis}", size) for axis, size in enumerate(extents)]  # type: ignore[arg-type]
+    axes = [notation.index(f"axis{axis}", size) for axis, size in enumerate(extents)]
     tensor = as_value(0).to(dtype).axes(*axes)
     tensor.name = "the result of rd.zeros"
     return tensor
