@@ -122,8 +122,10 @@ llvm::Error Separation::anchorExponential(ScalarBuilder &b,
         b, part, x, *fixed > 0 ? alg::ReduceKind::Max : alg::ReduceKind::Min,
         sum.masks[part.side]);
     // Weights that are small beside a removed one are so as written, but a
-    // type of little range would lose them.
-    if (own && !own->equals(sum.masks[part.side]) && !sum.isNarrowed(part.side))
+    // type of little range would lose them. Only a product is sure to be redone
+    // where a removed term spoils the anchor.
+    if (own && !own->equals(sum.masks[part.side]) && sum.operandType &&
+        !sum.isNarrowed(part.side))
       part.widerMask = own;
     offsetCancels =
         own && (part.widerMask || own->equals(sum.masks[part.side]));
