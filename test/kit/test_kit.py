@@ -114,6 +114,11 @@ def test_the_tests_judge_the_gpus_results_and_a_graph_must_hold_the_launch(kit):
     assert "the first replay differs" in printed
 
 
+def test_the_gpu_gets_what_is_written_in_place_as_it_was(kit):
+    _, stages = kit("tests", "--only=test_adam_in_place")
+    assert [case["status"] for case in stages["tests"]["cases"].values()] == ["passed"]
+
+
 def test_a_run_stops_in_time_and_blames_no_case(kit, tmp_path):
     flags = ["launch", "--only=softmax-8192"]
     printed, stages = kit(*flags, "--minutes=0.03", status=3, mishaps={"softmax": "hangs"})

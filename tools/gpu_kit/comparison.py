@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import math
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +46,17 @@ def _farthest(found: Any, expected: Any) -> float:
     return max(distance(*pair) for pair in zip(_as_list(found), _as_list(expected), strict=True))
 
 
+def _copy_written(compiled: Compiled, arguments: Sequence[Any], out: Any) -> tuple[list[Any], Any]:
+    """The call's operands, with copies of those that it writes. `run` needs them contiguous."""
+    written = compiled.in_place
+    own = [np.array(x, order="C") if n in written.values() else x for n, x in enumerate(arguments)]
+    if out is None:
+        return own, None
+    return own, [
+        None if n in written else np.array(x, order="C") for n, x in enumerate(_as_list(out))
+    ]
+
+
 class Comparison:
     """Of the calls of one case."""
 
@@ -61,18 +71,15 @@ class Comparison:
 
     def call(self, compiled: Compiled, *arguments: Any, out: Any = None, **options: Any) -> Any:
         """As `simulate`, but the results are the GPU's. What faults there is not launched."""
-        # `run` takes only contiguous results.
-        copies = None if out is None else [np.array(x, order="C") for x in _as_list(out)]
-        before = copy.deepcopy(copies)
+        before = _copy_written(compiled, arguments, out)
         results = _simulate(compiled, *arguments, out=out, **options)
-        self._kernels.update(x.name for x in compiled.kernels_for(*arguments, out=copies))
-        found = self._within_time(lambda: compiled.run(*arguments, out=copies))
+        own, copies = _copy_written(compiled, *before)
+        self._kernels.update(x.name for x in compiled.kernels_for(*own, out=copies))
+        found = self._within_time(lambda: compiled.run(*own, out=copies))
         self._distances.append(gap := _farthest(found, results))
         if gap > _MOST_DISTANCE:
-            others = (
-                _simulate(compiled, *arguments, out=copy.deepcopy(before), seed=seed)
-                for seed in _OTHER_SEEDS
-            )
+            calls = ((seed, *_copy_written(compiled, *before)) for seed in _OTHER_SEEDS)
+            others = (_simulate(compiled, *x, out=y, seed=seed) for seed, x, y in calls)
             self._differs |= not any(gap <= 2 * _farthest(x, results) < math.inf for x in others)
         for ours, simulated in zip(_as_list(found), _as_list(results), strict=True):
             simulated[...] = ours

@@ -109,7 +109,7 @@ def as_array(tensor):
     return bits.view(dtypes.from_name(str(tensor.dtype).removeprefix("torch.")).numpy)
 
 
-def call_on_the_mock(compiled, *arguments, out=None):
+def call_on_the_mock(compiled, *arguments, out=None, workspace=None):
     import torch
 
     from raddle._torch import as_tuple
@@ -142,9 +142,9 @@ def adapt_torch():
     vars(torch.cuda).update(CUDAGraph=Graph, graph=Capture, Event=Event)
     torch.Tensor.cuda = lambda tensor: tensor
     Compiled.__call__ = call_on_the_mock
-    kernels_for = Compiled.kernels_for
-    Compiled.kernels_for = lambda x, *given, out=None: kernels_for(
-        x, *map(as_array, given), out=out
+    describe = Compiled._describe_call
+    Compiled._describe_call = lambda x, given, out: describe(
+        x, list(map(as_array, given)), out and list(map(as_array, out))
     )
 
     def at_a_tiny_size(step):
