@@ -34,7 +34,7 @@ def test_every_case_can_be_sent_to_a_worker():
 def test_the_quick_cases_whose_peers_need_inductor_run_last():
     first = most_telling_first(all_cases())[: len(QUICK)]
     assert [case.name for case in first] == list(QUICK)
-    needs_inductor = [case.row in (2, 4, 6, 7, 8, 9, 14, 15, 16) for case in first]
+    needs_inductor = [case.row in (2, 4, 6, 7, 8, 9, 14, 15, 16, 17) for case in first]
     assert needs_inductor == sorted(needs_inductor)
 
 
