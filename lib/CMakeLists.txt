@@ -15,6 +15,7 @@ add_subdirectory(Expand)
 add_subdirectory(Normalize)
 add_subdirectory(Partition)
 add_subdirectory(Fuse)
+add_subdirectory(Recurrence)
 add_subdirectory(Gradient)
 add_subdirectory(Tile)
 add_subdirectory(Schedule)
@@ -25,7 +26,8 @@ add_subdirectory(Package)
 raddle_tablegen(${PROJECT_SOURCE_DIR}/include/raddle/Passes.td raddle/Passes.h.inc
   -gen-pass-decls -name Nesting)
 raddle_library(RaddlePipeline Offload.cpp Pipeline.cpp RetryOnSpill.cpp LINK
-  RaddleImport RaddleExpand RaddleNormalize RaddlePartition RaddleFuse RaddleGradient
+  RaddleImport RaddleExpand RaddleNormalize RaddlePartition RaddleFuse RaddleRecurrence
+  RaddleGradient
   RaddleTile RaddleSchedule RaddleSpecialize RaddleProtocol RaddleEmit RaddlePackage)
 
 # These link nothing of the compiler.

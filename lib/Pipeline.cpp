@@ -31,6 +31,7 @@
 #include "raddle/Partition/Passes.h"
 #include "raddle/Passes.h"
 #include "raddle/Protocol/Passes.h"
+#include "raddle/Recurrence/Passes.h"
 #include "raddle/Schedule/Passes.h"
 #include "raddle/Specialize/Passes.h"
 #include "raddle/Target/Architecture.h"
@@ -96,9 +97,13 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   buildRegionFusion(fusion, options);
   pm.addNestedPass<func::FuncOp>(fuse::createFoldUnitIndices());
   pm.addPass(
+      fuse::createOrderStates({options.target, options.machine, typical}));
+  pm.addPass(
       fuse::createSelectRanks({options.target, options.machine, typical}));
   pm.addPass(
       fuse::createResolveWriters({options.target, options.machine, typical}));
+  pm.addPass(
+      fuse::createLowerScans({options.target, options.machine, typical}));
   pm.addPass(
       fuse::createGroupFactors({options.target, options.machine, typical}));
   // Atomic adds serve the same sums.
@@ -208,6 +213,7 @@ void registerDialects(DialectRegistry &registry) {
 void registerPasses() {
   registerImportPasses();
   fuse::registerExpandPasses();
+  fuse::registerRecurrencePasses();
   fuse::registerNormalizePasses();
   fuse::registerPartitionPasses();
   fuse::registerFusePasses();

@@ -257,3 +257,90 @@ LogicalResult SweepOp::verifyRegions() {
     return emitOpError("must yield one value of each state's type");
   return success();
 }
+
+//===----------------------------------------------------------------------===//
+// Recurrences
+//===----------------------------------------------------------------------===//
+
+LogicalResult StateOp::verify() {
+  if (getShape().empty() ||
+      !llvm::equal(getShape(), getType().getShape(), matchesExtent))
+    return emitOpError("needs a size for the steps, and sizes that match ")
+           << getType();
+  if (llvm::count_if(getResult().getUsers(), llvm::IsaPred<ScanOp>) > 1)
+    return emitOpError("belongs to several scans");
+  return success();
+}
+
+LogicalResult ScanOp::inferReturnTypes(MLIRContext *, std::optional<Location>,
+                                       ValueRange operands,
+                                       DictionaryAttr attributes,
+                                       OpaqueProperties properties,
+                                       RegionRange regions,
+                                       SmallVectorImpl<Type> &types) {
+  Adaptor op(operands, attributes, properties, regions);
+  for (ValueRange like : {op.getStates(), op.getStates(), op.getInits()})
+    llvm::append_range(types, like.getTypes());
+  return success();
+}
+
+TensorOp ScanOp::getNext(size_t state) {
+  return getNexts()[state].getDefiningOp<TensorOp>();
+}
+
+Value ScanOp::getIndex() { return getNext(0).getAxes().front(); }
+
+LogicalResult ScanOp::verify() {
+  if (getStates().empty() || getNumOperands() != 3 * getStates().size())
+    return emitOpError("needs states, and a first and a next value for each");
+  for (auto [number, state, init] : llvm::enumerate(getStates(), getInits())) {
+    auto unknown = state.getDefiningOp<StateOp>();
+    TensorOp next = getNext(number);
+    if (!unknown || !next)
+      return emitOpError("takes each alg.state to an alg.tensor");
+    auto hasSize = [](Value axis, Attribute size) {
+      return axis.getDefiningOp<IndexOp>().getSize() == size;
+    };
+    if (next.getType() != state.getType() ||
+        !llvm::equal(next.getAxes(), unknown.getShape(), hasSize) ||
+        next.getAxes().front() != getIndex())
+      return emitOpError("needs next values with their states' sizes, and one "
+                         "index as their first axis");
+    if (RankedTensorType first =
+            RankedTensorType::Builder(unknown.getType()).dropDim(0);
+        init.getType() != first)
+      return emitOpError("needs a first value of ") << first;
+  }
+  return success();
+}
+
+LogicalResult CarriedOp::verify() {
+  return verifyIndices(*this, getOperands());
+}
+
+LogicalResult StepsOp::verify() {
+  auto isOwn = [&](Value state) {
+    auto carried = state.getDefiningOp<CarriedOp>();
+    return carried && carried.getIndex() == getIndex();
+  };
+  TypeRange types = getResultTypes();
+  if (types.empty() || !llvm::all_of(getStates(), isOwn) ||
+      getStates().getTypes() != types || getInits().getTypes() != types ||
+      getNexts().getTypes() != types)
+    return emitOpError("needs an alg.carried at its index, a first and a next "
+                       "value for each result");
+  return success();
+}
+
+LogicalResult RenameOp::verify() { return verifyIndices(*this, getFrom()); }
+
+LogicalResult PrefixOp::verify() {
+  auto suits = [&](Value x) {
+    return !x || x.getType() == getInit().getType();
+  };
+  if (getKind() > ReduceKind::Min || (!getScale() && !getTerm()) ||
+      !suits(getScale()) || !suits(getTerm()))
+    return emitOpError("takes a sum, max or min, and a scale or a term of the "
+                       "type that it starts from");
+  return verifyIndices(*this, getIndex());
+}

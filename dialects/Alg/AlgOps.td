@@ -443,4 +443,6 @@ def Alg_YieldOp : Alg_Op<"yield", [Pure, Terminator, HasParent<"SweepOp">]> {
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
+include "Alg/Recurrences.td"
+
 #endif // RADDLE_ALG_OPS

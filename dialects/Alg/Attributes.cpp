@@ -98,6 +98,7 @@ LogicalResult AlgDialect::verifyOperationAttribute(Operation *op,
           .Cases({kPlacingAttr, kAnyOrderAttr}, isFlag && isa<ReduceOp>(op))
           .Case(kAtomicAttr, isa<StringAttr>(value) && isTensor &&
                                  symbolizeUpdateKind(cast<StringAttr>(value)))
+          .Case(kWholeAttr, isFlag && isa<IndexOp>(op))
           .Case(kInRangeAttr, isFlag && isa<ReadOp>(op))
           .Case(kStorageAttr, is16BitType(value) && isTensor &&
                                   op->getOperand(0).getType().isF32())

@@ -93,6 +93,8 @@ inline constexpr int64_t kAddedRun = 8;
 /// each chunk of an axis: the number of chunks, as a host expression. What such
 /// stages pass to each other needs room for only one chunk.
 inline constexpr llvm::StringLiteral kChunksAttr = "alg.chunks";
+/// On an `alg.index` of a stage with `alg.steps`: every tile spans all of it.
+inline constexpr llvm::StringLiteral kWholeAttr = "alg.whole";
 /// On an `alg.index` that is an axis: the length of a chunk. One launch writes
 /// the current chunk, and may leave anything in the next.
 inline constexpr llvm::StringLiteral kChunkLengthAttr = "alg.chunk_length";

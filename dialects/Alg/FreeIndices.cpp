@@ -12,8 +12,8 @@
 using namespace mlir;
 using namespace raddle::alg;
 
-ValueRange raddle::alg::getBoundIndices(Operation *op) {
-  return llvm::TypeSwitch<Operation *, ValueRange>(op)
+OperandRange raddle::alg::getBoundIndices(Operation *op) {
+  return llvm::TypeSwitch<Operation *, OperandRange>(op)
       .Case<ReduceOp, ReorderedOp, UpdateOp>(
           [](auto op) { return op.getIndices(); })
       .Case([](NthOp nth) { return nth->getOperands().slice(1, 1); })
@@ -21,7 +21,7 @@ ValueRange raddle::alg::getBoundIndices(Operation *op) {
       .Case([](ContractOp contract) {
         return contract->getOperands().take_back();
       })
-      .Default(ValueRange());
+      .Default(op->getOperands().take_front(0));
 }
 
 IndexSet FreeIndices::get(Value value) {
@@ -51,13 +51,27 @@ IndexSet FreeIndices::compute(Value value) {
   Operation *op = value.getDefiningOp();
   if (auto sweep = dyn_cast<SweepOp>(op))
     return get(sweep.getStates()[cast<OpResult>(value).getResultNumber()]);
+  if (auto steps = dyn_cast<StepsOp>(op)) {
+    indices = get(steps.getStates()[cast<OpResult>(value).getResultNumber()]);
+    indices.remove(steps.getIndex());
+    return indices;
+  }
+  if (auto rename = dyn_cast<RenameOp>(op)) {
+    indices = get(rename.getValue());
+    indices.set_subtract(rename.getFrom());
+    for (Value position : rename.getTo())
+      indices.set_union(get(position));
+    return indices;
+  }
   if (isa<IndexOp>(op))
     indices.insert(value);
   // A tensor has none, and all the program may lie behind it.
   for (Value operand : op->getOperands())
-    if (!isa<ReadOp, UpdateOp>(op) || !isa<TensorType>(operand.getType()))
+    if (!isa<TensorType>(operand.getType()))
       indices.set_union(get(operand));
   indices.set_subtract(getBoundIndices(op));
+  if (auto prefix = dyn_cast<PrefixOp>(op); prefix && value == prefix.getLast())
+    indices.remove(prefix.getIndex());
   return indices;
 }
 

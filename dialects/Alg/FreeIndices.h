@@ -19,7 +19,7 @@ class SweepOp;
 using IndexSet = llvm::SmallSetVector<mlir::Value, 8>;
 
 /// The indices that a reduction or a tensor binds. Other ops have none.
-mlir::ValueRange getBoundIndices(mlir::Operation *op);
+mlir::OperandRange getBoundIndices(mlir::Operation *op);
 
 /// Maps each value to its free indices. Answers are computed on demand and
 /// kept, so an instance outlives the creation of ops but not their erasure or

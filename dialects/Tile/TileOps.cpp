@@ -274,6 +274,19 @@ LogicalResult ReduceOp::verify() {
   return success();
 }
 
+LogicalResult PrefixOp::verify() {
+  Type type = getAfter().getType();
+  auto suits = [&](Value x) { return !x || x.getType() == type; };
+  if ((!getScale() && !getTerm()) || !suits(getScale()) || !suits(getTerm()) ||
+      getShape(getInit().getType()) != Point{getShape(type)[0], 1} ||
+      !broadcastsTo(getInit().getType(), type))
+    return emitOpError("takes one start for each row, and a scale or a term "
+                       "of its result's type");
+  if (getLayout(type).splitsRows() && getShape(type)[0] != 1)
+    return emitOpError("can join several warps only for a single row");
+  return success();
+}
+
 LogicalResult ColumnsOp::verify() {
   for (Type bound : getOperandTypes())
     if (!isRegisterTile(getType()) || getShape(bound)[1] != 1 ||

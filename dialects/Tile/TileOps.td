@@ -321,6 +321,23 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> 
   let hasVerifier = 1;
 }
 
+def Tile_PrefixOp : Tile_Op<"prefix", [Pure, AttrSizedOperandSegments,
+    AllTypesMatch<["before", "after"]>, AllTypesMatch<["init", "last"]>]> {
+  let summary = "Runs a first-order recurrence along each row";
+  let description = [{
+    The steps are those of `alg.prefix`. Each thread composes the steps of its
+    runs of columns, and butterflies join the threads of a row.
+  }];
+  let arguments = (ins Tile_Combiner:$kind, Tile_Value:$init, Optional<Tile_Registers>:$scale,
+                       Optional<Tile_Registers>:$term, UnitAttr:$reverse);
+  let results = (outs Tile_Registers:$before, Tile_Registers:$after, Tile_Value:$last);
+  let assemblyFormat = [{
+    $kind `from` $init (`scale` $scale^ `:` type($scale))? (`term` $term^ `:` type($term))?
+    attr-dict `:` type($init) `->` type($after)
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_ColumnsOp : Tile_Op<"columns", [Pure]> {
   let summary = "Whether each element's column is in a range";
   let description = [{
@@ -377,14 +394,16 @@ def Tile_IfAnyOp : Tile_Op<"if_any", [RecursiveMemoryEffects, SingleBlock,
     Of flags with rows, only those `among` the given ones count. A warp that has
     a true flag gives what the region yields, and any other gives `otherwise`.
     The region is taken to run seldom, so it costs nothing in predictions. A
-    store in it comes after all of the warp's earlier ones.
+    store in it comes after all of the warp's earlier ones, and if the warps
+    `meet`, after those of the whole role.
 
     ```mlir
     %o = tile.if_any %fast : !acc among %rows : !valid else %fast : !acc -> !acc { ... }
     ```
   }];
   let arguments = (ins Variadic<AnyTypeOf<[Tile_ValueOf<I1>, Tile_ValueOf<F32>]>>:$flags,
-                       Tile_ValueOf<I1>:$among, Optional<Tile_Value>:$otherwise);
+                       Tile_ValueOf<I1>:$among, Optional<Tile_Value>:$otherwise,
+                       UnitAttr:$meet);
   let results = (outs Optional<Tile_Value>:$result);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
@@ -613,12 +632,13 @@ def Tile_GatherOp : Tile_Op<"gather", [Pure, SameOperandsAndResultShape]> {
     Neighbours along dimension `contiguous` are close in memory. Each `vector` of
     them is one aligned access, which uses only the first's offset and flag.
     An `early` read has been scheduled ahead of its uses, and stays there. What is
-    `overwritten` by the thread's next store must be read before that.
+    `overwritten` by the thread's next store must be read before that, and a
+    `batched` read is, so as to be in flight with its neighbours.
   }];
   let arguments = (ins Tile_Int:$tensor, Tile_ValueOf<I64>:$offsets,
                        Tile_ValueOf<I1>:$valid, OptionalAttr<Tile_Dim>:$contiguous,
                        DefaultValuedAttr<Tile_Int, "1">:$vector, UnitAttr:$early,
-                       UnitAttr:$overwritten);
+                       UnitAttr:$overwritten, UnitAttr:$batched);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $tensor `[` $offsets `]` `if` $valid attr-dict `:` type($offsets) `,`

@@ -32,16 +32,19 @@ int64_t getRingCapacity(Operation *kernel, const Machine &machine) {
   if (auto own = cast<KernelOp>(kernel);
       llvm::any_of(own.collect<StoreOp>(), storesBoxes))
     bytes -= own.getNumSubtiles() * warpgroupWarps * outboxBytes;
+  llvm::SmallDenseMap<int64_t, int64_t> staged;
   kernel->walk([&](Operation *op) {
     if (auto load = dyn_cast<LoadOp>(op);
         load && !op->getParentOfType<LoopOp>())
       bytes -= load.getDepth() * load.getType().getFootprint(target);
     if (auto product = dyn_cast<ProductOp>(op); product && product.getStaging())
-      bytes -= product.getRhsTile().getFootprint(target);
+      staged[*product.getStaging()] =
+          std::max(staged[*product.getStaging()],
+                   product.getRhsTile().getFootprint(target));
     if (auto keep = dyn_cast<KeepOp>(op))
       bytes -= keep.getSlots() * countSharedBytes(keep.getValue().getType());
   });
-  return bytes;
+  return bytes - llvm::sum_of(staged.values());
 }
 
 int64_t getTensorCapacity(Operation *op) {

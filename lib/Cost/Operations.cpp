@@ -129,8 +129,8 @@ public:
       return countSet(op);
     llvm::TypeSwitch<Operation *>(op)
         .Case<LoadOp, TransposeOp, TabulateOp, DepositOp, LookUpOp, ProductOp,
-              MultiplyOp, ReadOp, ReduceOp, GatherOp, StoreOp, RescaleOp,
-              scf::ForOp>([&](auto concrete) { countOne(concrete); })
+              MultiplyOp, ReadOp, ReduceOp, PrefixOp, GatherOp, StoreOp,
+              RescaleOp, scf::ForOp>([&](auto concrete) { countOne(concrete); })
         .Case<LoopOp, AccumulatorOp>([](auto) {})
         .Case([&](MaskOp mask) {
           if (isMasked && !asksWhetherAny(mask))
@@ -469,6 +469,25 @@ private:
       cost.stall += rounds * static_cast<double>(machine.latencies.shuffle) +
                     static_cast<double>(2 * machine.latencies.handoff);
     }
+  }
+
+  /// Each run is composed, joined by a butterfly, and then stepped through.
+  void countOne(PrefixOp prefix) {
+    const RegisterLayout &layout = getLayout(prefix.getAfter().getType());
+    double elements = countElements(prefix.getAfter().getType()),
+           runs = elements / static_cast<double>(layout.getRun(1));
+    double words = prefix.getScale() && prefix.getTerm() ? 2 : 1;
+    auto rounds =
+        static_cast<double>(layout.getButterfly(layout.collapse(1)).size());
+    if (layout.splitsRows()) {
+      rounds += std::log2(threads / lanes) + 1;
+      cost.stall += static_cast<double>(2 * machine.latencies.handoff);
+    }
+    run(Unit::Fma,
+        words * (elements - runs + 2 * rounds * runs) + elements + 2 * runs);
+    run(Unit::Alu, (2 * words - 1) * rounds * runs);
+    run(Unit::Shuffle, words * rounds * runs);
+    cost.stall += rounds * static_cast<double>(machine.latencies.shuffle);
   }
 
   /// The pieces of `size` bytes that a warp's access touches.

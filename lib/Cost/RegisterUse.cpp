@@ -77,7 +77,7 @@ private:
     for (Operation &op : llvm::reverse(block)) {
       if (!slice.contains(&op))
         continue;
-      if (isa<ReduceOp, ProductOp, IfAnyOp>(op) ||
+      if (isa<ReduceOp, PrefixOp, ProductOp, IfAnyOp>(op) ||
           (isa<GatherOp>(op) && !streamsGathers))
         measure(live);
       for (Value result : op.getResults())

@@ -11,6 +11,7 @@ raddle_library(RaddleEmit
   MathBuilder.cpp
   OrderArithmetic.cpp
   Parameters.cpp
+  Prefixes.cpp
   Reductions.cpp
   Registers.cpp
   Sifting.cpp

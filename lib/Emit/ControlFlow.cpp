@@ -68,6 +68,9 @@ void ControlFlow::emit(IfAnyOp op) {
   if (llvm::any_of(op.getFlags().getTypes(), isRegisterTile))
     any = threads.vote(any);
 
+  if (op.getMeet())
+    threads.synchronizeRole();
+
   auto bundleAll = [&](ArrayRef<Value> words) {
     return op.getResult() ? registers.bundle(op.getResult().getType(), words)
                           : Values();

@@ -18,6 +18,7 @@
 #include "Copies/TensorMemory.h"
 #include "Copies/Tma.h"
 #include "Copies/Transposes.h"
+#include "Prefixes.h"
 #include "Products/FusedMultiplyAdds.h"
 #include "Products/Mfma.h"
 #include "Products/MmaSync.h"
@@ -57,6 +58,7 @@ using namespace emit;
 GlobalMemory &addCommonSelectors(Emitter &emitter, Threads &threads) {
   emitter.add<Arithmetic>(threads);
   emitter.add<ControlFlow>(threads);
+  emitter.add<Prefixes>(threads);
   emitter.add<Reductions>(threads);
   emitter.add<Sifting>(threads);
   return emitter.add<GlobalMemory>(threads);

@@ -105,11 +105,13 @@ int64_t Emitter::allocate(int64_t bytes) {
 }
 
 void Emitter::allocateStagingBuffers() {
+  llvm::MapVector<int64_t, int64_t> sizes;
   for (IssueOp issue : kernel.collect<IssueOp>())
-    if (auto number = issue.getStaging();
-        number && !stagingBuffers.contains(*number))
-      stagingBuffers[*number] =
-          allocate(issue.getRhsTile().getFootprint(target));
+    if (auto number = issue.getStaging())
+      sizes[*number] =
+          std::max(sizes[*number], issue.getRhsTile().getFootprint(target));
+  for (auto [number, bytes] : sizes)
+    stagingBuffers[number] = allocate(bytes);
 }
 
 void Emitter::emitRoles(ArrayRef<RoleOp> roles, int64_t firstWarp) {

@@ -15,27 +15,15 @@ using namespace raddle::tile;
 
 namespace raddle::emit {
 
-/// Not through a vector, of which LLVM leaves an unused half undefined.
-static Value joinWords(ThreadBuilder &b, ArrayRef<Value> words, Type type) {
-  if (words.size() == 1)
-    return b.bitcast(words.front(), type);
-  auto extend = [&](Value word) -> Value {
-    return arith::ExtUIOp::create(b, b.getI64Type(), word);
-  };
-  Value high =
-      b.apply<arith::ShLIOp>(extend(words[1]), b.constant(b.getI64Type(), 32));
-  return b.bitcast(b.apply<arith::OrIOp>(extend(words[0]), high), type);
-}
-
 /// Combines this lane's value with that of the lane `mask` away.
 Value Reductions::combineLanes(Value value, Combiner kind, int64_t mask) {
   std::array<Values, 2> sides;
   for (Value word : b.split(value, b.getI32Type()))
     for (auto [side, part] : llvm::zip(sides, threads.pairUp(word, mask)))
       side.push_back(part);
-  Value first = joinWords(b, sides[0], value.getType());
+  Value first = b.joinWords(sides[0], value.getType());
   return combine(b, b.getLoc(), kind, first,
-                 joinWords(b, sides[1], value.getType()));
+                 b.joinWords(sides[1], value.getType()));
 }
 
 /// Combines one value from each warp of the role.
@@ -53,7 +41,7 @@ Value Reductions::combineWarps(Value value, Combiner kind) {
   threads.synchronizeRole();
   words =
       threads.loadShared(getSlot(lane), words, b.constant(b.getI1Type(), 1));
-  value = joinWords(b, words, value.getType());
+  value = b.joinWords(words, value.getType());
   threads.synchronizeRole();
   for (int64_t mask = 1; mask < warps; mask *= 2)
     value = combineLanes(value, kind, mask);

@@ -92,6 +92,18 @@ static int64_t countBits(Type type) {
                 : type.getIntOrFloatBitWidth();
 }
 
+/// Not through a vector, of which LLVM leaves an unused half undefined.
+Value ThreadBuilder::joinWords(ArrayRef<Value> words, Type type) {
+  if (words.size() == 1)
+    return bitcast(words.front(), type);
+  auto extend = [&](Value word) -> Value {
+    return arith::ExtUIOp::create(*this, getI64Type(), word);
+  };
+  Value high =
+      apply<arith::ShLIOp>(extend(words[1]), constant(getI64Type(), 32));
+  return bitcast(apply<arith::OrIOp>(extend(words[0]), high), type);
+}
+
 Values ThreadBuilder::split(Value whole, Type element) {
   int64_t count = countBits(whole.getType()) / countBits(element);
   if (count == 1)

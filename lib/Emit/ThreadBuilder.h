@@ -71,6 +71,8 @@ public:
   mlir::Value join(mlir::ValueRange elements);
   /// The bits of a scalar or vector as `element`s, the lowest first.
   Values split(mlir::Value whole, mlir::Type element);
+  /// The way back from `split` into i32, for a scalar.
+  mlir::Value joinWords(llvm::ArrayRef<mlir::Value> words, mlir::Type type);
   /// Elements as the 32-bit words that hold them in memory, and narrow ones
   /// back.
   Values toWords(llvm::ArrayRef<mlir::Value> elements);

@@ -17,6 +17,7 @@ raddle_library(RaddleFormula
   ScalarBuilder.cpp
   Setting.cpp
   Stages.cpp
+  States.cpp
   SumOfProducts.cpp
   Writers.cpp
   LINK RaddleAlgDialect RaddleImport RaddleMachine)

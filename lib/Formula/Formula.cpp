@@ -40,7 +40,7 @@ LogicalResult rewriteFormula(func::FuncOp func,
   if (!needsFusion(func))
     return success();
   for (Operation &op : func.front())
-    if (isa<alg::UpdateOp, alg::NthOp>(op))
+    if (isa<alg::UpdateOp, alg::NthOp, alg::ScanOp>(op))
       return op.emitError(
           "cannot be in a formula that has no shapes, or is partly fused");
   for (auto read : func.getOps<alg::ReadOp>())
@@ -53,6 +53,11 @@ LogicalResult rewriteFormula(func::FuncOp func,
                               "-alg-simplify and -alg-lift-masks");
   rewrite(func);
   return success();
+}
+
+bool callsSteps(Operation *op) {
+  auto call = dyn_cast_if_present<func::CallOp>(op);
+  return call && call.getResAttrsAttr();
 }
 
 void eraseDeadOps(func::FuncOp func) {
@@ -80,7 +85,7 @@ SetVector<Value> findInputs(ValueRange values) {
   SetVector<Value> inputs(llvm::from_range, values);
   for (size_t next = 0; next < inputs.size(); ++next)
     if (Operation *op = inputs[next].getDefiningOp();
-        op && !isa<alg::TensorOp, alg::UpdateOp>(op))
+        op && !isa<TensorType>(inputs[next].getType()))
       inputs.insert_range(op->getOperands());
   return inputs;
 }
@@ -334,7 +339,9 @@ void addToReport(func::FuncOp func, ArrayRef<Attribute> entries) {
 void report(Operation *op, StringRef outcome, const Twine &detail) {
   Builder b(op);
   std::string subject;
-  if (auto reduce = dyn_cast<alg::ReduceOp>(op)) {
+  if (auto steps = dyn_cast<alg::StepsOp>(op)) {
+    subject = ("scan over " + getName(steps.getIndex())).str();
+  } else if (auto reduce = dyn_cast<alg::ReduceOp>(op)) {
     subject = (stringifyEnum(reduce.getKind()) + " over " +
                getName(reduce.getIndices().front()))
                   .str();
@@ -342,17 +349,23 @@ void report(Operation *op, StringRef outcome, const Twine &detail) {
     auto names = llvm::map_range(cast<alg::TensorOp>(op).getAxes(), getName);
     subject = "tensor [" + llvm::join(names, ", ") + "]";
   }
-  NamedAttrList entry;
-  entry.set("line", b.getStringAttr(describeLine(op->getLoc())));
-  entry.set("reduction", b.getStringAttr(subject));
+  NamedAttrList more;
   if (isa<alg::ReduceOp>(op))
-    entry.set("varies_with",
-              b.getStrArrayAttr(llvm::map_to_vector(
-                  alg::FreeIndices().get(op->getResult(0)), getName)));
-  entry.set("outcome", b.getStringAttr(outcome));
-  entry.set("detail", b.getStringAttr(detail));
-  addToReport(op->getParentOfType<func::FuncOp>(),
-              entry.getDictionary(b.getContext()));
+    more.set("varies_with",
+             b.getStrArrayAttr(llvm::map_to_vector(
+                 alg::FreeIndices().get(op->getResult(0)), getName)));
+  report(op->getParentOfType<func::FuncOp>(), op->getLoc(), subject, outcome,
+         detail, more);
+}
+
+void report(func::FuncOp func, Location loc, const Twine &subject,
+            StringRef outcome, const Twine &detail, NamedAttrList more) {
+  Builder b(func);
+  more.set("line", b.getStringAttr(describeLine(loc)));
+  more.set("reduction", b.getStringAttr(subject));
+  more.set("outcome", b.getStringAttr(outcome));
+  more.set("detail", b.getStringAttr(detail));
+  addToReport(func, more.getDictionary(b.getContext()));
 }
 
 } // namespace raddle::fuse

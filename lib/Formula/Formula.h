@@ -30,6 +30,10 @@ mlir::LogicalResult
 rewriteFormula(mlir::func::FuncOp func,
                llvm::function_ref<void(mlir::func::FuncOp)> rewrite);
 
+/// Whether `op` calls a stage that was made from a scan. It then has the
+/// attributes of that stage's results.
+bool callsSteps(mlir::Operation *op);
+
 /// Folds constants and erases dead ops.
 void eraseDeadOps(mlir::func::FuncOp func);
 
@@ -113,6 +117,10 @@ std::string describeLine(mlir::Location loc);
 void addToReport(mlir::func::FuncOp func,
                  llvm::ArrayRef<mlir::Attribute> entries);
 
+/// Adds an entry to the report. `more` has its other fields.
+void report(mlir::func::FuncOp func, mlir::Location loc,
+            const llvm::Twine &subject, llvm::StringRef outcome,
+            const llvm::Twine &detail, mlir::NamedAttrList more = {});
 /// Adds an entry on `op` to the report.
 void report(mlir::Operation *op, llvm::StringRef outcome,
             const llvm::Twine &detail);

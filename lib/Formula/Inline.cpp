@@ -17,12 +17,14 @@ namespace raddle::fuse {
 static LogicalResult checkOp(Operation *op, alg::FreeIndices &free) {
   if (isa<func::ReturnOp>(op)) {
     for (Value result : op->getOperands())
-      if (!isa_and_present<alg::TensorOp, alg::UpdateOp>(
-              result.getDefiningOp()))
+      if (!isa_and_present<alg::TensorOp, alg::UpdateOp, alg::ScanOp,
+                           func::CallOp>(result.getDefiningOp()))
         return op->emitError(
             "every result must be made by alg.tensor or alg.update");
     return success();
   }
+  if (isa<alg::StateOp, alg::ScanOp>(op) || callsSteps(op))
+    return success();
   if (!isa_and_present<alg::AlgDialect, arith::ArithDialect, math::MathDialect>(
           op->getDialect()) ||
       op->getNumResults() != 1)

@@ -115,6 +115,19 @@ ArrayAttr getShape(Value tensor) {
     tensor = update.getBase();
   if (auto empty = tensor.getDefiningOp<alg::EmptyOp>())
     return empty.getShape();
+  if (auto state = tensor.getDefiningOp<alg::StateOp>())
+    return state.getShape();
+  if (auto scan = tensor.getDefiningOp<alg::ScanOp>()) {
+    size_t number = cast<OpResult>(tensor).getResultNumber(),
+           count = scan.getStates().size();
+    ArrayAttr all = getShape(scan.getStates()[number % count]);
+    return ArrayAttr::get(tensor.getContext(), all.getValue().drop_front(
+                                                   number < 2 * count ? 0 : 1));
+  }
+  if (auto call = tensor.getDefiningOp<func::CallOp>())
+    return cast<DictionaryAttr>(
+               call.getResAttrsAttr()[cast<OpResult>(tensor).getResultNumber()])
+        .getAs<ArrayAttr>(alg::kShapeAttr);
   if (auto computed = tensor.getDefiningOp<alg::TensorOp>())
     return ArrayAttr::get(tensor.getContext(),
                           llvm::map_to_vector(computed.getAxes(), getSizeExpr));

@@ -88,10 +88,29 @@ static ArrayAttr getStoredSources(Value value) {
   auto read = value.getDefiningOp<alg::ReadOp>();
   if (!read)
     return {};
-  if (Operation *tensor = read.getTensor().getDefiningOp())
-    return tensor->getAttrOfType<ArrayAttr>(alg::kSourcesAttr);
-  return read->getParentOfType<func::FuncOp>().getArgAttrOfType<ArrayAttr>(
-      cast<BlockArgument>(read.getTensor()).getArgNumber(), alg::kSourcesAttr);
+  Operation *tensor = read.getTensor().getDefiningOp();
+  auto func = read->getParentOfType<func::FuncOp>();
+  if (!tensor)
+    return func.getArgAttrOfType<ArrayAttr>(
+        cast<BlockArgument>(read.getTensor()).getArgNumber(),
+        alg::kSourcesAttr);
+  // Beside a scan, no plain program has noted them yet.
+  if (callsSteps(tensor) || !func.getOps<alg::ScanOp>().empty())
+    return findStoredSources(read.getTensor());
+  return tensor->getAttrOfType<ArrayAttr>(alg::kSourcesAttr);
+}
+
+ArrayAttr fuse::findStoredSources(Value tensor) {
+  if (auto call = tensor.getDefiningOp<func::CallOp>())
+    return cast<DictionaryAttr>(
+               call.getResAttrsAttr()[cast<OpResult>(tensor).getResultNumber()])
+        .getAs<ArrayAttr>(alg::kSourcesAttr);
+  auto own = tensor.getDefiningOp<alg::TensorOp>();
+  if (!own || !own.getValue().getType().isF32())
+    return {};
+  auto types = findSourceTypes(own.getValue());
+  return types.empty() ? ArrayAttr()
+                       : Builder(own).getTypeArrayAttr(types.getArrayRef());
 }
 
 llvm::SmallSetVector<Type, 2> fuse::findSourceTypes(Value value) {

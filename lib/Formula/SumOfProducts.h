@@ -123,6 +123,9 @@ unsigned countMatrixProducts(mlir::Value value, alg::FreeIndices &free);
 /// The types of the 16-bit inputs and casts that `value` is computed from.
 llvm::SmallSetVector<mlir::Type, 2> findSourceTypes(mlir::Value value);
 
+/// Those of a computed tensor of f32, or null for none.
+mlir::ArrayAttr findStoredSources(mlir::Value tensor);
+
 /// Marks the casts that are factors and have other uses too. Later passes copy
 /// a value for each loop that needs it, and the copies no longer show that.
 void keepSharedCasts(mlir::func::FuncOp func);

@@ -93,8 +93,11 @@ struct LowerWholeReductions
   static void rewrite(func::FuncOp func) {
     alg::FreeIndices free;
     alg::IndexSet whole = findWholeIndices(func, free);
+    // The stages of a scan get no sweeps.
+    bool hasSteps =
+        !func.getOps<alg::StepsOp>().empty() || func->hasAttr(alg::kChunksAttr);
     for (alg::ReduceOp op : collect<alg::ReduceOp>(func))
-      if (whole.contains(op.getIndices().front()))
+      if (hasSteps || whole.contains(op.getIndices().front()))
         op.replaceAllUsesWith(lower(op, free));
     cleanUp(func);
   }

@@ -175,6 +175,10 @@ private:
     if (auto select = dyn_cast<arith::SelectOp>(op)) {
       if (llvm::is_contained(assumed, select.getCondition()))
         return real(1);
+      if (llvm::is_contained(atoms, select.getCondition())) {
+        Ratio a = ratio(1), b = ratio(2);
+        return {choose(getTruth(select.getCondition()), a, b)};
+      }
       auto compare = select.getCondition().getDefiningOp<arith::CmpFOp>();
       if (compare && compare.getPredicate() == arith::CmpFPredicate::OEQ &&
           getReal(compare.getRhs()) == kInfinity)

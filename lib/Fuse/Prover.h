@@ -23,6 +23,7 @@ namespace raddle::fuse {
 /// Whether Z3 proves, within a fixed amount of work, that `a` and `b` are equal
 /// over the reals wherever no divisor is 0 and all of `assumed` hold. Each of
 /// `atoms`, and any op that it does not know, stands for an arbitrary number.
+/// A select is followed both ways if its condition is among them.
 bool proveEqual(mlir::Value a, mlir::Value b,
                 llvm::ArrayRef<mlir::Value> atoms = {},
                 llvm::ArrayRef<mlir::Value> assumed = {});

@@ -7,6 +7,7 @@ raddle_library(RaddleGradient
   Product.cpp
   Residuals.cpp
   ReversePass.cpp
+  Scans.cpp
   Scatter.cpp
   Stabilizers.cpp
   Vjp.cpp

@@ -7,6 +7,7 @@
 #include "Residuals.h"
 
 #include "Formula/Stages.h"
+#include "Formula/States.h"
 #include "Product.h"
 #include "llvm/ADT/SetOperations.h"
 
@@ -54,12 +55,15 @@ SmallVector<Residual> gradient::findResiduals(func::FuncOp func,
                                               alg::FreeIndices &free,
                                               Predicate isDifferentiated) {
   ValueRange results = func.front().getTerminator()->getOperands();
+  DenseSet<Value> inSteps;
+  for (auto scan : func.getOps<alg::ScanOp>())
+    inSteps.insert_range(fuse::findDependents(func, scan.getStates()));
   SmallVector<Residual> residuals;
   for (auto reduction : func.getOps<alg::ReduceOp>()) {
     SmallVector<Value> axes =
         fuse::orderAxes(func, free.get(reduction).getArrayRef());
-    if (!reduction.getType().isF64() && fuse::canStore(axes) &&
-        isSmall(reduction, results, free) &&
+    if (!inSteps.contains(reduction) && !reduction.getType().isF64() &&
+        fuse::canStore(axes) && isSmall(reduction, results, free) &&
         !isSought(reduction, isDifferentiated))
       residuals.push_back({reduction, axes});
   }

@@ -22,25 +22,50 @@ using namespace mlir;
 using namespace raddle;
 using namespace raddle::gradient;
 
+/// Calls `visit` on each value and one that is computed from it, until none
+/// returns that it has changed something.
+static void forEachFlow(func::FuncOp func, bool backwards,
+                        function_ref<bool(Value, Value)> visit) {
+  SmallVector<std::pair<Value, Value>> flows;
+  for (Operation &op : func.front().without_terminator()) {
+    auto scan = dyn_cast<alg::ScanOp>(op);
+    if (!scan) {
+      for (Value operand : op.getOperands())
+        flows.emplace_back(operand, op.getResult(0));
+      continue;
+    }
+    for (auto [n, state] : llvm::enumerate(scan.getStates()))
+      flows.append({{scan.getInits()[n], state},
+                    {scan.getNexts()[n], state},
+                    {state, scan.getBefore()[n]},
+                    {state, scan.getAfter()[n]},
+                    {state, scan.getFinal()[n]}});
+  }
+  if (backwards)
+    std::ranges::reverse(flows);
+  for (bool hasChanged = true; std::exchange(hasChanged, false);)
+    for (auto [from, to] : flows)
+      hasChanged |= visit(from, to);
+}
+
 DenseSet<Value> gradient::findActiveValues(func::FuncOp func,
                                            ValueRange inputs) {
   alg::FreeIndices free;
   DenseSet<Value> stabilizers = findStabilizers(func, free);
   DenseSet<Value> varied(llvm::from_range, inputs);
-  for (Operation &op : func.front().without_terminator()) {
-    Value value = op.getResult(0);
-    if (isa<FloatType>(getElementTypeOrSelf(value)) && !isStepFunction(&op) &&
-        !stabilizers.contains(value) &&
-        llvm::any_of(op.getOperands(),
-                     [&](Value x) { return varied.contains(x); }))
-      varied.insert(value);
-  }
+  forEachFlow(func, /*backwards=*/false, [&](Value from, Value to) {
+    return varied.contains(from) && isa<FloatType>(getElementTypeOrSelf(to)) &&
+           !isStepFunction(to.getDefiningOp()) && !stabilizers.contains(to) &&
+           varied.insert(to).second;
+  });
   DenseSet<Value> active;
-  for (Operation &op : llvm::reverse(func.front()))
-    if (op.getNumResults() == 0 || active.contains(op.getResult(0)))
-      for (Value operand : op.getOperands())
-        if (varied.contains(operand))
-          active.insert(operand);
+  for (Value result : func.front().getTerminator()->getOperands())
+    if (varied.contains(result))
+      active.insert(result);
+  forEachFlow(func, /*backwards=*/true, [&](Value from, Value to) {
+    return active.contains(to) && varied.contains(from) &&
+           active.insert(from).second;
+  });
   return active;
 }
 
@@ -64,6 +89,13 @@ void ReversePass::pass(Term term, alg::IndexSet from, Value to) {
 ValueRange ReversePass::getAxes(Value tensor) {
   if (auto own = tensor.getDefiningOp<alg::TensorOp>())
     return own.getAxes();
+  if (auto scan = tensor.getDefiningOp<alg::ScanOp>()) {
+    size_t number = cast<OpResult>(tensor).getResultNumber(),
+           count = scan.getStates().size();
+    return scan.getNext(number % count)
+        .getAxes()
+        .drop_front(number >= 2 * count);
+  }
   auto [entry, isNew] = updateAxes.try_emplace(tensor);
   if (isNew)
     entry->second = fuse::ProgramBuilder(tensor.getDefiningOp())
@@ -136,6 +168,11 @@ LogicalResult ReversePass::visit(Operation *op, const Term &term) {
 
 LogicalResult ReversePass::run(ArrayRef<Operation *> formula) {
   for (Operation *op : llvm::reverse(formula)) {
+    if (auto scan = dyn_cast<alg::ScanOp>(op)) {
+      if (failed(visitScan(scan)))
+        return failure();
+      continue;
+    }
     auto found = terms.find(op->getResult(0));
     if (found == terms.end())
       continue;

@@ -35,6 +35,7 @@ private:
   void pass(Term term, alg::IndexSet from, mlir::Value to);
   void visitRead(alg::ReadOp read, const Term &term);
   void visitUpdate(alg::UpdateOp update, const Term &term);
+  mlir::LogicalResult visitScan(alg::ScanOp scan);
   mlir::ValueRange getAxes(mlir::Value tensor);
   mlir::LogicalResult visit(mlir::Operation *op, const Term &term);
 

@@ -40,7 +40,8 @@ static void tidy(func::FuncOp func) {
   for (Operation &op : func.front().without_terminator())
     if (op.getNumOperands() == 0
             ? isa<alg::SizeOp>(op)
-            : llvm::none_of(op.getOperandTypes(), isFloat) &&
+            : !isa<alg::ScanOp>(op) &&
+                  llvm::none_of(op.getOperandTypes(), isFloat) &&
                   !isFloat(op.getResult(0).getType()))
       op.getResult(0).replaceAllUsesWith(
           ScalarBuilder(&op).remake(&op, op.getOperands()));
@@ -48,7 +49,7 @@ static void tidy(func::FuncOp func) {
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, func);
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(func.front())))
-    if (op.getNumResults() == 1 && op.use_empty())
+    if (op.getNumResults() > 0 && op.use_empty())
       op.erase();
 }
 
@@ -91,7 +92,8 @@ static void spellOut(func::FuncOp func) {
     if (isa<func::ReturnOp>(op))
       for (OpOperand &result : op->getOpOperands())
         if (Value update = result.get();
-            update.getDefiningOp<alg::UpdateOp>()) {
+            isa_and_present<alg::UpdateOp, alg::ScanOp>(
+                update.getDefiningOp())) {
           SmallVector<Value> axes =
               b.indices(fuse::getShape(update).getValue());
           result.set(b.tensor(b.read(update, axes), axes,

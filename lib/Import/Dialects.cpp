@@ -98,7 +98,8 @@ std::string importer::describeUnsupported(OperationName op) {
              "such as torch.export.default_decompositions(), or write it with "
              "matmul and softmax";
   else if (dialect == "tm_tensor")
-    advice = "of this dialect, only scatter, sort and topk can be compiled";
+    advice =
+        "of this dialect, only scan, scatter, sort and topk can be compiled";
   else if (name == "tensor.scatter")
     advice = "write it with tm_tensor.scatter";
   else if (dialect == "torch")

@@ -184,7 +184,7 @@ void Importer::replaceBody(ArrayRef<Value> results) {
   for (const NanSkippingExtreme &extreme : nanSkipping)
     simplify(extreme, body);
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (op.getNumResults() == 1 && op.use_empty())
+    if (op.getNumResults() > 0 && op.use_empty())
       op.erase();
 
   SmallVector<DictionaryAttr> arguments;

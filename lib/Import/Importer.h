@@ -144,13 +144,15 @@ private:
   Scalar readKept(const Kept &own, Subscripts at, bool isInRange);
   std::optional<Scalar> readPadded(Value tensor, Subscripts at);
 
-  // Reorder.cpp: scatters and sorts.
+  // Reorder.cpp: scatters, sorts and scans.
   void inferReordering(mlir::Operation *op);
   Scalar getReordered(mlir::OpResult result, Subscripts at);
   void checkScatter(mlir::Operation *op);
   void buildScatter(mlir::Operation *op);
   void checkSort(mlir::Operation *op);
   void buildSort(mlir::Operation *op);
+  void checkScan(mlir::Operation *op);
+  void buildScan(mlir::Operation *op);
 
   // Tensors.cpp: ops that move elements.
   Scalar getElement(Value tensor, Subscripts at);
@@ -216,7 +218,7 @@ private:
   llvm::DenseMap<mlir::Operation *, Polynomials> loopExtents;
   llvm::DenseMap<Value, std::map<Polynomials, Scalar>> elements;
   llvm::DenseMap<Value, Kept> kept;
-  /// The tensor for each result of a scatter or a sort.
+  /// The tensor for each result of a scatter, a sort or a scan.
   llvm::DenseMap<Value, Value> reordered;
   /// For each narrowing cast, the values that it was applied to.
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<Value>> castOperands;

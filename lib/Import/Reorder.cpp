@@ -1,4 +1,4 @@
-//===- Reorder.cpp - Imports torch-mlir's scatters and sorts --------------===//
+//===- Reorder.cpp - Imports torch-mlir's scatters, sorts and scans -------===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -20,8 +20,9 @@ static bool isNamed(Operation *op, StringRef name) {
 }
 
 bool reorders(StringRef name) {
-  return llvm::is_contained(
-      {"tm_tensor.scatter", "tm_tensor.sort", "tm_tensor.topk"}, name);
+  return llvm::is_contained({"tm_tensor.scan", "tm_tensor.scatter",
+                             "tm_tensor.sort", "tm_tensor.topk"},
+                            name);
 }
 
 static int64_t getRank(Value tensor) {
@@ -54,7 +55,7 @@ void Importer::inferReordering(Operation *op) {
                               "and a body that takes two elements");
   if (!llvm::all_of(op->getOperandTypes(), isPassable))
     return fail(op->getLoc(), "only f32, f16, bf16, fp8, i1, i8, i32 and i64 "
-                              "can be scattered or sorted");
+                              "can be scattered, sorted or scanned");
   for (auto [result, start] :
        llvm::zip_equal(op->getResults(),
                        op->getOperands().take_back(op->getNumResults()))) {
@@ -63,6 +64,8 @@ void Importer::inferReordering(Operation *op) {
   }
   if (isNamed(op, "tm_tensor.scatter"))
     checkScatter(op);
+  else if (isNamed(op, "tm_tensor.scan"))
+    checkScan(op);
   else
     checkSort(op);
 }
@@ -70,7 +73,9 @@ void Importer::inferReordering(Operation *op) {
 Scalar Importer::getReordered(OpResult result, Subscripts at) {
   Operation *op = result.getOwner();
   if (!reordered.contains(result))
-    isNamed(op, "tm_tensor.scatter") ? buildScatter(op) : buildSort(op);
+    isNamed(op, "tm_tensor.scatter") ? buildScatter(op)
+    : isNamed(op, "tm_tensor.scan")  ? buildScan(op)
+                                     : buildSort(op);
   return outcome == Outcome::Done ? read(reordered.at(result), at) : Scalar();
 }
 
@@ -178,7 +183,7 @@ void Importer::buildScatter(Operation *op) {
 // Sorts
 //===----------------------------------------------------------------------===//
 
-static int64_t getSortedAxis(Operation *op) {
+static int64_t getDimension(Operation *op) {
   auto axis = op->getAttrOfType<IntegerAttr>("dimension");
   return axis ? axis.getValue().trySExtValue().value_or(-1) : -1;
 }
@@ -203,7 +208,7 @@ static std::optional<bool> descends(Operation *op) {
 
 void Importer::checkSort(Operation *op) {
   Value keys = op->getOperand(0);
-  int64_t axis = getSortedAxis(op);
+  int64_t axis = getDimension(op);
   size_t inputs = op->getNumOperands() - op->getNumResults();
   bool isWhole = isNamed(op, "tm_tensor.sort");
   if (axis < 0 || axis >= getRank(keys) ||
@@ -254,7 +259,7 @@ static std::optional<int64_t> countUsedRanks(Operation *op, int64_t axis) {
 /// As in PyTorch, NaN is the greatest, and equal terms keep their order.
 void Importer::buildSort(Operation *op) {
   Value keys = op->getOperand(0);
-  int64_t axis = getSortedAxis(op);
+  int64_t axis = getDimension(op);
   bool isDescending = descends(op).value_or(false);
   OperandRange inputs =
       op->getOperands().drop_back(isNamed(op, "tm_tensor.sort") ? 0 : 2);
@@ -303,6 +308,100 @@ void Importer::buildSort(Operation *op) {
     reordered[result] =
         buildTensor(getTensorType(result.getType(), shape), value, axes);
   }
+}
+
+//===----------------------------------------------------------------------===//
+// Scans
+//===----------------------------------------------------------------------===//
+
+void Importer::checkScan(Operation *op) {
+  Value input = op->getOperand(0);
+  int64_t axis = getDimension(op);
+  Type element = getElementTypeOrSelf(input);
+  if (op->getNumOperands() != 3 || op->getNumResults() != 2 || axis < 0 ||
+      axis >= getRank(input) || getRank(op->getOperand(1)) != getRank(input) ||
+      getRank(op->getOperand(2)) != getRank(input) - 1 ||
+      !op->getAttrOfType<BoolAttr>("inclusive") ||
+      op->getRegion(0).getNumArguments() != 2 || element.isInteger(1) ||
+      getYielded(op, input).getType() != element ||
+      llvm::any_of(
+          op->getResults(),
+          [&](Value x) { return getElementTypeOrSelf(x) != element; }))
+    return fail(op->getLoc(),
+                "a scan takes a dimension, an input and an output of one type "
+                "of number, and an accumulator that lacks that dimension");
+  Polynomials shape = getShape(input);
+  equateShapes(getShape(op->getOperand(1)), shape, op);
+  shape.erase(shape.begin() + axis);
+  equateShapes(getShape(op->getOperand(2)), shape, op);
+}
+
+/// The element that `next` leaves the other argument of `body` unchanged with.
+static std::optional<TypedAttr> findNeutral(Value next, Block &body) {
+  Operation *op = next.getDefiningOp();
+  if (!isa_and_present<arith::AddFOp, arith::AddIOp, arith::MulFOp,
+                       arith::MulIOp>(op) ||
+      !std::ranges::is_permutation(SmallVector<Value>(op->getOperands()),
+                                   SmallVector<Value>(body.getArguments())))
+    return std::nullopt;
+  return arith::getNeutralElement(op);
+}
+
+/// An inclusive scan starts as its first input, and any other as its
+/// accumulator. That ends as the last output, if the body has run.
+void Importer::buildScan(Operation *op) {
+  Value input = op->getOperand(0);
+  int64_t axis = getDimension(op);
+  bool isInclusive = op->getAttrOfType<BoolAttr>("inclusive").getValue();
+  Polynomials shape = getShape(input);
+  std::vector<Polynomials> digits;
+  for (const Polynomial &size : shape)
+    digits.push_back({size});
+  SmallVector<Value> axes;
+  Polynomials at = bindDigits(digits, /*depth=*/1, axes, /*areAxes=*/true);
+  auto moveFirst = [&](auto all) {
+    std::rotate(all.begin(), all.begin() + axis, all.begin() + axis + 1);
+    return all;
+  };
+  Polynomials sizes = moveFirst(shape), own = moveFirst(at);
+  SmallVector<Value> order = moveFirst(axes);
+  ValueRange others = ArrayRef(order).drop_front();
+  Type element = getElementTypeOrSelf(input),
+       held = isa<FloatType>(element) ? b.getF32Type() : Type(b.getI64Type());
+  Value state = alg::StateOp::create(b, getTensorType(held, sizes),
+                                     cast<ArrayAttr>(getShapeAttribute(sizes)));
+
+  Block &body = op->getRegion(0).front();
+  Point point(op);
+  Scalar term = getElement(input, at),
+         accumulator =
+             getElement(op->getOperand(2), ArrayRef(own).drop_front());
+  point.values[body.getArgument(0)] = read(state, own);
+  point.values[body.getArgument(1)] = term;
+  Scalar next = evaluate(getYielded(op, input), point), init = accumulator;
+  if (auto neutral = findNeutral(getYielded(op, input), body);
+      isInclusive && neutral)
+    init = getConstant(b, *neutral);
+  else if (isInclusive)
+    next = b.select(b.isEqual(at[axis], 0), term, next);
+  if (outcome != Outcome::Done)
+    return;
+  Value first = buildTensor(getTensorType(held, ArrayRef(sizes).drop_front()),
+                            b.get(init), others);
+  auto scan = alg::ScanOp::create(
+      b, state, first,
+      buildTensor(getTensorType(held, sizes), b.get(next), order),
+      /*reverse=*/false);
+
+  Value states = (isInclusive ? scan.getAfter() : scan.getBefore()).front();
+  reordered[op->getResult(0)] = buildTensor(getTensorType(element, shape),
+                                            b.get(read(states, own)), axes);
+  own.front() = shape[axis] - 1;
+  Scalar last =
+      b.select(b.isAtMost(2, shape[axis]), read(states, own), accumulator);
+  reordered[op->getResult(1)] =
+      buildTensor(getTensorType(element, ArrayRef(sizes).drop_front()),
+                  b.get(last), others);
 }
 
 } // namespace raddle::importer

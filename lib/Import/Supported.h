@@ -14,7 +14,7 @@ namespace raddle::importer {
 /// Whether `op` is a function in the `alg` dialect.
 bool isFormula(mlir::Operation *op);
 
-/// Whether `op` is a scatter, a sort or a top-k of torch-mlir.
+/// Whether `op` is a scatter, a sort, a top-k or a scan of torch-mlir.
 bool reorders(llvm::StringRef name);
 inline bool reorders(mlir::Operation *op) {
   return reorders(op->getName().getStringRef());

@@ -16,20 +16,9 @@ namespace raddle::fuse {
 
 /// Whether `use` says what a tensor or a reduction ranges over.
 static bool binds(OpOperand &use) {
-  Operation *user = use.getOwner();
-  auto isAmong = [&](OperandRange operands) {
-    return !operands.empty() &&
-           use.getOperandNumber() - operands.getBeginOperandIndex() <
-               operands.size();
-  };
-  if (auto nth = dyn_cast<alg::NthOp>(user))
-    return &use == &nth.getIndexMutable();
-  if (auto update = dyn_cast<alg::UpdateOp>(user))
-    return isAmong(update.getIndices());
-  if (auto tensor = dyn_cast<alg::TensorOp>(user))
-    return isAmong(tensor.getAxes());
-  auto reduce = dyn_cast<alg::ReduceOp>(user);
-  return reduce && isAmong(reduce.getIndices());
+  OperandRange bound = alg::getBoundIndices(use.getOwner());
+  return !bound.empty() &&
+         use.getOperandNumber() - bound.getBeginOperandIndex() < bound.size();
 }
 
 static bool isUnit(Value index) {

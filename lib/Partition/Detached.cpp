@@ -13,7 +13,7 @@ using namespace mlir;
 using namespace raddle;
 using namespace raddle::fuse;
 
-UpdateInputs::UpdateInputs(alg::UpdateOp update) {
+UpdateInputs::UpdateInputs(Operation *update) {
   for (Value input : findInputs(update->getOperands()))
     if (isa<BlockArgument>(input) || isa<TensorType>(input.getType()))
       arguments.insert(input);
@@ -21,6 +21,26 @@ UpdateInputs::UpdateInputs(alg::UpdateOp update) {
       ops.push_back(input.getDefiningOp());
   llvm::sort(ops,
              [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+}
+
+static bool isDetached(Operation *op) {
+  return isa_and_present<alg::UpdateOp>(op) || callsSteps(op);
+}
+
+bool Detached::isNeeded(func::FuncOp func) {
+  return llvm::any_of(llvm::make_pointer_range(func.front()), isDetached);
+}
+
+/// The 16-bit types behind a tensor of f32 that the compiler has made, or null.
+static ArrayAttr findSources(Value tensor) {
+  auto update = tensor.getDefiningOp<alg::UpdateOp>();
+  if (!update)
+    return findStoredSources(tensor);
+  if (!update.getValue().getType().isF32() ||
+      !update.getBase().getDefiningOp<alg::EmptyOp>())
+    return {};
+  return Builder(update).getTypeArrayAttr(
+      findSourceTypes(update.getValue()).getArrayRef());
 }
 
 /// Whether `value` only renames the elements of an update, which then is that.
@@ -31,7 +51,7 @@ static Value findCopied(alg::TensorOp tensor) {
       value = widen.getIn();
   auto read = value.getDefiningOp<alg::ReadOp>();
   Value source = read ? read.getTensor() : nullptr;
-  return source && source.getDefiningOp<alg::UpdateOp>() &&
+  return source && isDetached(source.getDefiningOp()) &&
                  source.getType() == tensor.getType() &&
                  getShape(source) == getShape(tensor) &&
                  llvm::equal(read.getSubscripts(), tensor.getAxes())
@@ -92,16 +112,16 @@ Detached::Detached(func::FuncOp func) : original(func.clone()) {
     if (Value update = findCopied(tensor))
       tensor.replaceAllUsesWith(update);
   eraseDeadOps(*original);
-  updates = collect<alg::UpdateOp>(*original);
-  auto sources = llvm::map_to_vector(updates, [](alg::UpdateOp update) {
-    return findSourceTypes(update.getValue());
-  });
-  llvm::for_each(updates, storeOperands);
+  for (Operation &op : original->front())
+    if (isDetached(&op))
+      llvm::append_range(updates, op.getResults());
+  auto sources = llvm::map_to_vector(updates, findSources);
+  llvm::for_each(collect<alg::UpdateOp>(*original), storeOperands);
 
   SetVector<Value> needed(llvm::from_range,
                           original->front().getTerminator()->getOperands());
-  for (alg::UpdateOp update : updates)
-    needed.set_union(UpdateInputs(update).arguments);
+  for (Value update : updates)
+    needed.set_union(UpdateInputs(update.getDefiningOp()).arguments);
   llvm::copy_if(needed, std::back_inserter(returned),
                 [](Value x) { return x.getDefiningOp<alg::TensorOp>(); });
 
@@ -112,17 +132,14 @@ Detached::Detached(func::FuncOp func) : original(func.clone()) {
     NamedAttrList attributes;
     attributes.set(alg::kNameAttr, b.getStringAttr("updated" + Twine(number)));
     attributes.set(alg::kShapeAttr, getShape(update));
-    if (Attribute data = update->getAttr(alg::kTypicalAttr))
+    if (Attribute data = update.getDefiningOp()->getAttr(alg::kTypicalAttr))
       attributes.set(alg::kTypicalAttr, data);
-    if (update.getValue().getType().isF32() &&
-        update.getBase().getDefiningOp<alg::EmptyOp>())
-      attributes.set(alg::kSourcesAttr,
-                     b.getTypeArrayAttr(types.getArrayRef()));
+    if (types)
+      attributes.set(alg::kSourcesAttr, types);
     (void)formula->insertArgument(formula->getNumArguments(), update.getType(),
                                   attributes.getDictionary(b.getContext()),
                                   update.getLoc());
-    copies.lookup(update.getResult())
-        .replaceAllUsesWith(formula->getArguments().back());
+    copies.lookup(update).replaceAllUsesWith(formula->getArguments().back());
   }
   Operation *end = formula->front().getTerminator();
   end->setOperands(
@@ -131,21 +148,22 @@ Detached::Detached(func::FuncOp func) : original(func.clone()) {
   formula->setType(
       b.getFunctionType(formula->getArgumentTypes(), end->getOperandTypes()));
 
+  for (func::CallOp call : collect<func::CallOp>(*formula))
+    call.erase();
   eraseDeadOps(*formula);
 }
 
 Program::Awaited Detached::findAwaited(func::FuncOp plain) const {
   Program::Awaited awaited;
-  auto getArgument = [&](Operation *update) -> Value {
+  auto getArgument = [&](Value update) -> Value {
     return plain.getArguments().take_back(
-        updates.size())[llvm::find(updates, cast<alg::UpdateOp>(update)) -
-                        updates.begin()];
+        updates.size())[llvm::find(updates, update) - updates.begin()];
   };
-  for (alg::UpdateOp update : updates) {
+  for (Value update : updates) {
     SetVector<Value> tensors;
-    for (Value input : UpdateInputs(update).arguments)
-      if (auto earlier = input.getDefiningOp<alg::UpdateOp>())
-        tensors.set_union(awaited.lookup(getArgument(earlier)));
+    for (Value input : UpdateInputs(update.getDefiningOp()).arguments)
+      if (isDetached(input.getDefiningOp()))
+        tensors.set_union(awaited.lookup(getArgument(input)));
       else if (input.getDefiningOp<alg::TensorOp>())
         tensors.insert(plain.front().getTerminator()->getOperand(
             llvm::find(returned, input) - returned.begin()));
@@ -166,16 +184,15 @@ Value Detached::copy(Value own, func::FuncOp plain, IRMapping &values,
     return known;
   // Each update has scalars of its own.
   IRMapping scalars;
-  if (auto update = dyn_cast<alg::UpdateOp>(op)) {
-    UpdateInputs inputs(update);
+  if (isDetached(op)) {
+    UpdateInputs inputs(op);
     for (Value argument : inputs.arguments)
       scalars.map(argument, copy(argument, plain, values, b));
     for (Operation *scalar : inputs.ops)
       b.clone(*scalar, scalars);
   }
-  Value made = b.clone(*op, scalars)->getResult(0);
-  values.map(own, made);
-  return made;
+  values.map(op->getResults(), b.clone(*op, scalars)->getResults());
+  return values.lookup(own);
 }
 
 Value Detached::lookUp(Value value, func::FuncOp plain, IRMapping &values,
@@ -184,8 +201,7 @@ Value Detached::lookUp(Value value, func::FuncOp plain, IRMapping &values,
     return known;
   size_t fromEnd =
       plain.getNumArguments() - cast<BlockArgument>(value).getArgNumber();
-  return copy(updates[updates.size() - fromEnd]->getResult(0), plain, values,
-              b);
+  return copy(updates[updates.size() - fromEnd], plain, values, b);
 }
 
 SmallVector<Value> Detached::lookUpResults(func::FuncOp plain,

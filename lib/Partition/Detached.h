@@ -7,7 +7,8 @@
 // No region holds an update, since only the end of a kernel orders its stores.
 // Regions are found for a copy of the program in which each updated tensor is
 // an argument, and what an update needs is a result. The plan then has the
-// updates between its calls, where `alg-place-updates` finds them.
+// updates between its calls, where `alg-place-updates` finds them. A call of a
+// scan's stage is treated as an update.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,6 +22,9 @@ namespace raddle::fuse {
 
 class Detached {
 public:
+  /// Whether `func` has anything to detach.
+  static bool isNeeded(mlir::func::FuncOp func);
+
   /// Leaves the updates of `func` only arithmetic on positions to do.
   explicit Detached(mlir::func::FuncOp func);
 
@@ -44,7 +48,7 @@ private:
 
   mlir::OwningOpRef<mlir::func::FuncOp> original, formula;
   /// Of the original, in the order of the formula's further arguments.
-  llvm::SmallVector<alg::UpdateOp> updates;
+  llvm::SmallVector<mlir::Value> updates;
   /// Its tensors that the formula returns, in that order.
   llvm::SmallVector<mlir::Value> returned;
 };
@@ -52,7 +56,7 @@ private:
 /// The tensors that `update` takes, and the scalar ops between those and
 /// itself, in their order.
 struct UpdateInputs {
-  explicit UpdateInputs(alg::UpdateOp update);
+  explicit UpdateInputs(mlir::Operation *update);
 
   llvm::SetVector<mlir::Value> arguments;
   llvm::SmallVector<mlir::Operation *> ops;

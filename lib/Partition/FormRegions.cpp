@@ -105,7 +105,7 @@ public:
     SymbolTable symbols(module);
     for (auto func : llvm::to_vector(module.getOps<func::FuncOp>())) {
       if (!isAsWritten(func) ||
-          (choice == "whole" && func.getOps<alg::UpdateOp>().empty()))
+          (choice == "whole" && !Detached::isNeeded(func)))
         continue;
       if (failed(checkFormula(func)) || failed(divide(func, *setting, symbols)))
         return signalPassFailure();
@@ -127,13 +127,14 @@ private:
   LogicalResult divide(func::FuncOp func, const Setting &setting,
                        SymbolTable &symbols) {
     std::unique_ptr<Detached> detached;
-    if (!func.getOps<alg::UpdateOp>().empty())
+    if (Detached::isNeeded(func))
       detached = std::make_unique<Detached>(func);
     OwningOpRef<func::FuncOp> plain =
         makePlainProgram(detached ? detached->getFormula() : func);
     if (!plain && detached)
-      return emitError(func.getLoc(), "beside an update, no reduction or "
-                                      "stored value may have more than ")
+      return emitError(func.getLoc(),
+                       "beside an update or a scan, no reduction or "
+                       "stored value may have more than ")
              << kMostAxes << " indices; merge some";
     if (!plain)
       return success();

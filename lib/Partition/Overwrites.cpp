@@ -23,6 +23,7 @@ bool fuse::hasInPlace(func::FuncOp func) {
 bool fuse::canOverwrite(const Plan &plan, Value result) {
   func::FuncOp stage = plan.getStage(result.getDefiningOp<func::CallOp>());
   return !plan.getOverwritten(result) && !stage->hasAttr(alg::kChunksAttr) &&
+         !callsSteps(result.getDefiningOp()) &&
          llvm::none_of(stage.getOps<alg::TensorOp>(), [](Operation *tensor) {
            return tensor->hasAttr(alg::kUnorderedAttr);
          });

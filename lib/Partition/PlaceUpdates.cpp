@@ -167,7 +167,7 @@ struct PlaceUpdates : impl::PlaceUpdatesBase<PlaceUpdates> {
     SymbolTable symbols(getOperation());
     for (auto func : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       if (func.isExternal() || func.isPrivate() ||
-          (func.getOps<alg::UpdateOp>().empty() && !hasInPlace(func)))
+          (!Detached::isNeeded(func) && !hasInPlace(func)))
         continue;
       Plan plan(func, symbols);
       DenseSet<Value> placed;

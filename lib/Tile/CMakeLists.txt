@@ -12,6 +12,7 @@ raddle_library(RaddleTile
   Build/BuildTiles.cpp
   Build/Builder.cpp
   Build/Columns.cpp
+  Build/Frames.cpp
   Build/GlobalMemory.cpp
   Build/Grid.cpp
   Build/Loads.cpp
@@ -23,6 +24,7 @@ raddle_library(RaddleTile
   Build/Ranges.cpp
   Build/Redo.cpp
   Build/Reductions.cpp
+  Build/Steps.cpp
   Build/Stores.cpp
   Build/Surveys.cpp
   Build/Tables.cpp
@@ -33,6 +35,7 @@ raddle_library(RaddleTile
   Plan/Predict.cpp
   Plan/Ranking.cpp
   Plan/Search.cpp
+  Plan/StepSearch.cpp
   Plan/Tactics.cpp
   Plan/ThinVariant.cpp
   Plan/Tuning.cpp

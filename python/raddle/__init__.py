@@ -22,7 +22,20 @@ from raddle.dtypes import (
 )
 from raddle.errors import Error, PerformanceWarning
 from raddle.gradients import vjp
-from raddle.library import gelu, logsigmoid, logsumexp, mean, sigmoid, silu, softmax, softplus
+from raddle.library import (
+    cummax,
+    cumprod,
+    cumsum,
+    gelu,
+    logcumsumexp,
+    logsigmoid,
+    logsumexp,
+    mean,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+)
 from raddle.notation import (
     abs,
     argmax,
@@ -56,6 +69,7 @@ from raddle.notation import (
     where,
 )
 from raddle.operators import Operator, operator
+from raddle.recurrences import scan
 from raddle.tuning import tune
 from raddle.updates import zeros
 
@@ -74,6 +88,9 @@ __all__ = [
     "bool_",
     "compile_mlir",
     "cos",
+    "cummax",
+    "cumprod",
+    "cumsum",
     "einsum",
     "erf",
     "erfc",
@@ -99,6 +116,7 @@ __all__ = [
     "log",
     "log1p",
     "log2",
+    "logcumsumexp",
     "logsigmoid",
     "logsumexp",
     "max",
@@ -111,6 +129,7 @@ __all__ = [
     "relu",
     "round",
     "rsqrt",
+    "scan",
     "sigmoid",
     "silu",
     "sin",

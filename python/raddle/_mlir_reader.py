@@ -11,6 +11,7 @@ from typing import Any
 from raddle import dtypes, mlir
 from raddle.dtypes import DType, bool_, f32, i32, i64
 from raddle.notation import Nth, reduce
+from raddle.recurrences import Scan, make_state
 from raddle.sizes import Size
 from raddle.source import Line, error
 from raddle.updates import Update
@@ -68,11 +69,16 @@ class Reader:
         *operations, end = function.operations
         for op in operations:
             operands = [nodes[x] for x in op["operands"]]
-            node = self._make(op["name"], operands, op["attributes"], op["element"])
+            if op["name"] == "alg.scan":
+                results = _scan(operands, "reverse" in op["attributes"])
+                node = results[0].args[0]
+            else:
+                node = self._make(op["name"], operands, op["attributes"], op["element"])
+                results = [node]
             if op["line"] and not any(node is operand for operand in operands):
                 file, _, number = op["line"].rpartition(":")
                 node.line = Line(file, int(number))
-            nodes.append(node)
+            nodes += results
         return tuple(nodes[x] for x in end["operands"])
 
     def _make(self, name: str, operands: list[Any], attributes: dict[str, Any], type_: str) -> Node:
@@ -103,6 +109,8 @@ class Reader:
                 return reduce(attributes["kind"], tuple(indices), term, mask, dtype, any_order)
             case "alg.tensor":
                 return _tensor(operands[0], operands[1:], dtypes.from_name(type_))
+            case "alg.state":
+                return make_state(_size(attributes["shape"]), dtypes.from_name(type_))
             case "alg.update":
                 return _update(operands, attributes)
             case "alg.nth":
@@ -161,6 +169,11 @@ def _update(operands: list[Any], attributes: dict[str, Any]) -> Tensor:
     value = value.to(base.dtype) if kind == "set" and value.op != "cast" else value
     unique = "unique" in attributes
     return Update(kind, base, value, tuple(subscripts), tuple(indices), mask, unique).build()
+
+
+def _scan(operands: list[Any], reverse: bool) -> list[Any]:
+    count = len(operands) // 3
+    return Scan(operands[:count], operands[count:-count], operands[-count:], reverse).build()
 
 
 def _tensor(value: Value, axes: list[Index], dtype: DType) -> Tensor:

@@ -7,6 +7,8 @@ from typing import Any
 
 from raddle import notation as rd
 from raddle.notation import Indices
+from raddle.recurrences import scan
+from raddle.values import Index, as_number
 
 
 def mean(index: Indices, value: Any, where: Any = None) -> Any:
@@ -27,6 +29,34 @@ def logsumexp(index: Indices, value: Any, where: Any = None) -> Any:
     total = rd.sum(index, rd.exp(value - m), where=where)
     finite = m + rd.log(total)
     return rd.where(m == -rd.inf, -rd.inf, rd.where(m == rd.inf, rd.inf, finite))
+
+
+def cumsum(index: Index, value: Any, where: Any = None, reverse: bool = False) -> Any:
+    """The sum of the kept terms up to each position, or with `reverse` from it on."""
+    return scan(index, lambda total: total + value, 0, where=where, reverse=reverse)
+
+
+def cumprod(index: Index, value: Any, where: Any = None, reverse: bool = False) -> Any:
+    """The product of the kept terms up to each position."""
+    return scan(index, lambda product: product * value, 1, where=where, reverse=reverse)
+
+
+def cummax(index: Index, value: Any, where: Any = None, reverse: bool = False) -> Any:
+    """The largest kept term up to each position."""
+    least = -rd.inf if as_number(value).dtype.kind == "float" else -(2**63)
+    return scan(index, lambda top: rd.maximum(top, value), least, where=where, reverse=reverse)
+
+
+def logcumsumexp(index: Index, value: Any, where: Any = None, reverse: bool = False) -> Any:
+    """log(cumsum(exp(value))), without overflow."""
+
+    def step(m: Any, z: Any) -> tuple[Any, Any]:
+        top = rd.maximum(m, value)
+        shift = rd.where(rd.abs(top) == rd.inf, 0, top)
+        return top, z * rd.exp(m - shift) + rd.exp(value - shift)
+
+    m, z = scan(index, step, (-rd.inf, 0.0), where=where, reverse=reverse)
+    return m + rd.log(z)
 
 
 def sigmoid(x: Any) -> Any:

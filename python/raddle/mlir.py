@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from raddle import _typical
 from raddle.dtypes import DType, f32
 from raddle.notation import Nth, Reduction
+from raddle.recurrences import Scan
 from raddle.sizes import Size
 from raddle.source import Line
 from raddle.trace import Trace, known_size
@@ -100,9 +101,10 @@ class _Printer:
         self.narrow: dict[Node, str] = {}
         self.line = line
 
-    def emit(self, text: str) -> str:
+    def emit(self, text: str, results: int = 1) -> str:
         name = f"%{len(self.lines)}"
-        self.lines.append(f"  {name} = {text} {_location(self.line)}")
+        count = f":{results}" if results > 1 else ""
+        self.lines.append(f"  {name}{count} = {text} {_location(self.line)}")
         return name
 
     def op(self, name: str, type_: str, *operands: str) -> str:
@@ -226,15 +228,15 @@ class _Printer:
         )
         return self.emit(f"{text} : {_TYPES[nth.term.dtype.kind]}")
 
-    def stored(self, value: Value) -> tuple[str, str]:
+    def stored(self, value: Value, tensor: Tensor) -> tuple[str, str]:
         """The name and the type with which a value becomes an element."""
-        if value in self.narrow:
+        if value in self.narrow and value.dtype == tensor.dtype:
             return self.narrow[value], value.dtype.mlir
         return self.names[value], _TYPES[value.dtype.kind]
 
     def tensor(self, node: Tensor) -> str:
         value, *axes = node.args
-        name, type_ = self.stored(value)
+        name, type_ = self.stored(value, node)
         return self.emit(
             f"alg.tensor {name} axes({self.listed(axes)}) : {type_} -> {_tensor_type(node)}"
         )
@@ -242,12 +244,20 @@ class _Printer:
     def update(self, update: Update) -> str:
         name, type_ = self.names[update.value], _TYPES[update.value.dtype.kind]
         if update.kind == "set":
-            name, type_ = self.stored(update.value)
+            name, type_ = self.stored(update.value, update.base)
         return self.emit(
             f"alg.update {update.kind} {name} into {self.names[update.base]}"
             f"[{self.listed(update.subscripts)}] over({self.listed(update.indices)})"
             f"{self.where(update.mask)}{' unique' * update.unique} "
             f": {type_}, {_tensor_type(update.base)}"
+        )
+
+    def scan(self, scan: Scan) -> str:
+        first, types = (", ".join(map(_tensor_type, x)) for x in (scan.inits, scan.states))
+        return self.emit(
+            f"alg.scan({self.listed(scan.states)}){' reverse' * scan.reverse} "
+            f"from({self.listed(scan.inits)} : {first}) to({self.listed(scan.nexts)}) : {types}",
+            results=3 * len(scan.states),
         )
 
     def value(self, node: Value) -> str:
@@ -305,6 +315,13 @@ class _Printer:
             self.names[node] = self.tensor(node)
         elif node.op == "update":
             self.names[node] = self.update(node.attr)
+        elif isinstance(node, Tensor) and node.op == "state":
+            shape = ", ".join(map(_extent, node.extents))
+            self.names[node] = self.emit(f"alg.state [{shape}] : {_tensor_type(node)}")
+        elif node.op == "scan":
+            self.names[node] = self.scan(node.attr)
+        elif node.op == "scanned":
+            self.names[node] = f"{self.names[node.args[0]]}#{node.attr}"
 
 
 def print_mlir(

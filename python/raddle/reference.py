@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from raddle.dtypes import DType, bf16, f16, f32
 from raddle.notation import Nth, Reduction
+from raddle.recurrences import Scan
 from raddle.source import error
 from raddle.trace import Trace, known_size
 from raddle.updates import Update
@@ -152,7 +153,7 @@ def _absorb(fields: list[_Field]) -> list[_Field]:
 
 
 class _Evaluator:
-    def __init__(self, tensors: dict[Node, Array]) -> None:
+    def __init__(self, tensors: dict[Node, Any]) -> None:
         self.tensors = tensors
         self.known: dict[tuple[Any, ...], _Field] = {}
 
@@ -203,6 +204,11 @@ class _Evaluator:
         return np.broadcast_to(field.along(axes), self.shape(axes, window))
 
     def tensor(self, node: Tensor) -> Array:
+        if node not in self.tensors and node.op == "scanned":
+            scan = node.args[0]
+            if scan not in self.tensors:
+                self.tensors[scan] = _Stepper(self.tensors, scan.attr).run()
+            self.tensors[node] = self.tensors[scan][node.attr]
         if node not in self.tensors:
             data = self.result(node, rounds=True)
             self.tensors[node] = data.astype(node.dtype.numpy) if node.dtype.kind == "int" else data
@@ -412,6 +418,55 @@ class _Evaluator:
         return total
 
 
+class _Stepper(_Evaluator):
+    """Runs a scan. A tensor that depends on a state holds only the current step."""
+
+    def __init__(self, tensors: dict[Node, Any], scan: Scan) -> None:
+        super().__init__(tensors)
+        self.scan = scan
+        #: Each with the number of its axis that the scan runs along.
+        self.current: dict[Node, tuple[Array, int]] = {}
+        self.now: Window = {}
+
+    def run(self) -> list[Array]:
+        scan = self.scan
+        count = len(self.span(scan.index, {}))
+        histories = [
+            np.repeat(self.tensor(x).astype(_WIDE[x.dtype.kind])[None], count + 1, axis=0)
+            for x in scan.inits
+        ]
+        for position in range(count)[:: -1 if scan.reverse else 1]:
+            old, new = position + scan.reverse, position + (not scan.reverse)
+            self.now = {scan.index: range(position, position + 1)}
+            self.known = {key: x for key, x in self.known.items() if scan.index not in x.free}
+            self.current = {
+                state: (history[old : old + 1], 0)
+                for state, history in zip(scan.states, histories, strict=True)
+            }
+            for history, next_ in zip(histories, scan.nexts, strict=True):
+                history[new : new + 1] = self.at_step(next_)[0]
+        earlier, later = [x[:-1] for x in histories], [x[1:] for x in histories]
+        if scan.reverse:
+            return [*later, *earlier, *(x[0, ...] for x in histories)]
+        return [*earlier, *later, *(x[-1, ...] for x in histories)]
+
+    def at_step(self, tensor: Tensor) -> tuple[Array, int]:
+        if tensor not in self.current:
+            value, *axes = tensor.args
+            data = self.value(value, self.now).along(axes)
+            axis = [x is self.scan.index for x in axes].index(True)
+            self.current[tensor] = np.broadcast_to(data, self.shape(axes, self.now)), axis
+        return self.current[tensor]
+
+    def compute(self, node: Value, window: Window) -> _Field:
+        if node.op != "read" or not node.args[0].states:
+            return super().compute(node, window)
+        data, axis = self.at_step(node.args[0])
+        subscripts = [self.value(arg, window) for arg in node.args[1:]]
+        subscripts[axis] = _apply(np.zeros_like, subscripts[axis])
+        return _apply(functools.partial(self.gather, data), *subscripts)
+
+
 def evaluate(trace: Trace, arrays: Sequence[Array]) -> list[Array]:
     """The results for `arrays`: floats as float64, and the rest in their own types."""
     evaluator = _Evaluator(dict(zip(trace.parameters.values(), arrays, strict=True)))
@@ -419,7 +474,7 @@ def evaluate(trace: Trace, arrays: Sequence[Array]) -> list[Array]:
     with np.errstate(all="ignore"):
         # In order, so that a long chain of tensors needs no deep recursion.
         for node in trace.nodes:
-            if node.op in ("read", "update"):
+            if node.op in ("read", "update") and not node.args[0].states:
                 evaluator.tensor(node.args[0])
         for result in trace.results:
             dtype = np.float64 if result.dtype.kind == "float" else result.dtype.numpy

@@ -81,6 +81,8 @@ def _check_result(result: object, name: str, line: Line) -> None:
         )
     if not isinstance(result, Tensor):
         raise error(f"{name} must return a tensor or a tuple of them, not {result!r}", line)
+    if result.states:
+        raise error("a state is used outside its step. Use the result of rd.scan", result.line)
     what = "axes in an argument or a result"
     limits.check(len(result.extents), limits.OPERAND_RANK, what, result.line)
 
@@ -152,7 +154,10 @@ def trace(
     limits.check(len(types) + len(results), limits.OPERANDS, "arguments and results", line)
     limits.check(len(nodes), limits.OPERATIONS, "operations", line)
     limits.check(
-        sum(node.op in ("reduce", "nth") for node in nodes), limits.REDUCTIONS, "reductions", line
+        sum(node.op in ("reduce", "nth", "scan") for node in nodes),
+        limits.REDUCTIONS,
+        "reductions",
+        line,
     )
     own = {parameter.serial for parameter in parameters.values()}
     for node in nodes:

@@ -59,6 +59,8 @@ class Node:
         self.attr = attr
         self.line = user_line()
         self.serial = next(_serials)
+        #: The states that it depends on, of the scans whose steps are being traced.
+        self.states: frozenset[Node] = frozenset().union(*(arg.states for arg in self.args))
         links = () if op in ("tensor", "update") else (arg.chain for arg in self.args)
         self.chain: int = 1 + max(links, default=0)
         limits.check(self.chain, limits.CHAIN, "operations in a chain", self.line)
@@ -221,14 +223,20 @@ class Value(Node):
     def axes(self, *axes: Index | tuple[Index, ...]) -> Tensor:
         """The tensor whose element at `axes` is this value.
 
-        A tuple merges its indices into one axis, along which the last runs fastest.
+        A tuple merges its indices into one axis, along which the last runs fastest. In a step,
+        what depends on the state keeps the indices that are not listed.
         """
         groups = [axis if isinstance(axis, tuple) else (axis,) for axis in axes]
         if not all(groups):
             raise error(".axes() cannot merge an empty tuple of indices")
         indices = tuple(index for group in groups for index in group)
         check_indices(".axes()", indices)
-        if unlisted := self.free - set(indices):
+        unlisted = ordered(self.free - set(indices))
+        if unlisted and self.states:
+            tensor = self.axes(*unlisted, *axes)
+            tensor.kept = unlisted
+            return tensor
+        if unlisted:
             raise error(
                 f"the value still depends on {show_indices(unlisted)}, which .axes() does not "
                 "list. Add it to the axes, or reduce over it"
@@ -305,7 +313,7 @@ class LoneIndex(tuple[Index]):
 
 
 class Tensor(Node):
-    """A parameter, the result of `.axes()`, or an update."""
+    """A parameter, the result of `.axes()`, an update, or a state or result of a scan."""
 
     def __init__(
         self, op: str, args: Iterable[Node], dtype: DType, extents: tuple[Size, ...], name: str
@@ -315,6 +323,8 @@ class Tensor(Node):
         self.name = name
         #: The indices that its sizes come from.
         self.sized_by: tuple[Index, ...] = self.args[1:]
+        #: In a step, the first axes, which every read subscripts with these indices.
+        self.kept: tuple[Index, ...] = ()
 
     def __repr__(self) -> str:
         return f"<{self.dtype} tensor with {len(self.extents)} axes>"
@@ -333,17 +343,15 @@ class Tensor(Node):
         return tuple(
             size if isinstance(size, int) else Value("size", self.sized_by, i32, extent)
             for size, extent in zip(known, self.extents, strict=True)
-        )
+        )[len(self.kept) :]
 
     def __getitem__(self, key: Operand | tuple[Operand, ...]) -> Value:
         entries = key if isinstance(key, tuple) else (key,)
         if any(isinstance(x, slice | EllipsisType | None) for x in entries):
             raise error("a subscript is an integer expression; use an index in place of : or ...")
-        if len(entries) != len(self.extents):
-            raise error(
-                f"{self.name} has {len(self.extents)} axes, but {len(entries)} subscripts are given"
-            )
-        subscripts = [as_number(entry) for entry in entries]
+        if len(entries) != (rank := len(self.extents) - len(self.kept)):
+            raise error(f"{self.name} has {rank} axes, but {len(entries)} subscripts are given")
+        subscripts = [as_number(entry) for entry in (*self.kept, *entries)]
         for axis, (subscript, extent) in enumerate(zip(subscripts, self.extents, strict=True)):
             if subscript.dtype.kind == "float":
                 raise error(

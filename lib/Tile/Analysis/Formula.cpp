@@ -17,7 +17,7 @@ namespace raddle::tile {
 Value getBoundIndex(Operation *op) {
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([](alg::ReduceOp reduce) { return reduce.getIndices().front(); })
-      .Case<alg::ContractOp, alg::SweepOp>(
+      .Case<alg::ContractOp, alg::SweepOp, alg::StepsOp>(
           [](auto binder) { return binder.getIndex(); })
       .Default([](Operation *) { return Value(); });
 }
@@ -128,6 +128,7 @@ Formula::Formula(func::FuncOp function, const alg::Typical &typical)
     // One more index may give rows to a formula that has none.
     axes.insert_range(free.get(getTerm(tensor)));
   }
+  findSteps();
   readsOverwritten =
       llvm::any_of(function.getArguments(), [&](BlockArgument argument) {
         return !argument.use_empty() &&
@@ -150,7 +151,9 @@ Formula::Formula(func::FuncOp function, const alg::Typical &typical)
     }
     if (foldsBlock(op) || inherits(stateful))
       stateful.insert_range(op->getResults());
-    if (getBoundIndex(op) || inherits(reduced))
+    if (getBoundIndex(op) ||
+        isa<alg::CarriedOp, alg::PrefixOp, alg::RenameOp>(op) ||
+        inherits(reduced))
       reduced.insert_range(op->getResults());
     if (auto index = dyn_cast<alg::IndexOp>(op);
         index ? index.getAsWritten()
@@ -160,6 +163,19 @@ Formula::Formula(func::FuncOp function, const alg::Typical &typical)
 }
 
 Formula::~Formula() = default;
+
+void Formula::findSteps() {
+  for (alg::RewriteOp op : function.getOps<alg::RewriteOp>())
+    rewrite = op;
+  for (alg::StepsOp op : function.getOps<alg::StepsOp>())
+    (steps ? writtenSteps : steps) = op;
+  if (!steps)
+    return;
+  for (Value state : steps.getStates())
+    axes.insert_range(free.get(state));
+  axes.remove_if(
+      [&](Value index) { return index == steps.getIndex() || isWhole(index); });
+}
 
 MaskPattern &Formula::getPattern(ArrayRef<Value> conditions, Value row,
                                  Value column) {
@@ -187,6 +203,7 @@ LogicalResult Formula::verify(func::FuncOp function) {
         .Case([](alg::SweepOp sweep) {
           return isa<func::FuncOp>(sweep->getParentOp());
         })
+        .Case<alg::StateOp, alg::ScanOp>([](auto) { return false; })
         .Case([](func::ReturnOp ret) {
           return ret.getNumOperands() > 0 &&
                  llvm::all_of(ret.getOperands(), [&](Value result) {

@@ -36,6 +36,10 @@ public:
 
   /// What the index's size is a multiple of, and no block is to straddle; or 0.
   static int64_t getGrain(mlir::Value index);
+  /// Whether every tile spans all of the index.
+  static bool isWhole(mlir::Value index) {
+    return index.getDefiningOp()->hasAttr(alg::kWholeAttr);
+  }
   /// The length of a chunk, if one launch covers only that much of the axis.
   static mlir::IntegerAttr getChunkLength(mlir::Value index);
   /// The value of a host expression at the typical sizes.
@@ -114,18 +118,25 @@ public:
     explicit operator bool() const { return bool(term); }
   };
   Scattered scattered;
+  /// If the stage carries states: its loop, and what stands in where that
+  /// fails.
+  alg::StepsOp steps, writtenSteps;
+  alg::RewriteOp rewrite;
   /// Whether it reads an argument that one of its results is written over.
   bool readsOverwritten = false;
 
   /// All but the added one.
   llvm::SmallVector<alg::TensorOp> results;
-  /// The indices that all results' axes are made of, each once.
+  /// The indices that all results' axes are made of, each once. Those of steps
+  /// and whole ones are left out, since no grid divides them.
   llvm::SetVector<mlir::Value> axes;
   alg::FreeIndices free;
 
   const alg::Typical &typical;
 
 private:
+  void findSteps();
+
   llvm::DenseMap<mlir::Value, double> typicalValues;
   std::map<llvm::SmallVector<const void *>, std::unique_ptr<MaskPattern>>
       patterns;

@@ -8,6 +8,7 @@
 
 #include "Columns.h"
 #include "Formula/Formula.h"
+#include "Frames.h"
 #include "GlobalMemory.h"
 #include "Loads.h"
 #include "Positions.h"
@@ -15,6 +16,7 @@
 #include "Ranges.h"
 #include "Redo.h"
 #include "Reductions.h"
+#include "Steps.h"
 #include "Tables.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -44,6 +46,9 @@ Scope &Arithmetic::findHome(Value value, Scope &scope) {
       free.insert_range(formula.free.get(result));
     home = climb(&scope, free);
   }
+  // So is a prefix, whose last value has an index fewer.
+  if (auto prefix = value.getDefiningOp<alg::PrefixOp>())
+    home = climb(&scope, formula.free.get(prefix.getAfter()));
   return *home;
 }
 
@@ -110,6 +115,8 @@ static bool isPower(Value x) {
 Value Arithmetic::lowerOp(OpResult value, Scope &home) {
   TileBuilder &b = *home.builder;
   Operation *op = value.getOwner();
+  if (Value none = formula.steps ? get<Frames>().refuse(value, home) : nullptr)
+    return none;
   if (Value entries = get<Tables>().readFromTable(value, home))
     return entries;
   Value special =
@@ -125,6 +132,12 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
           .Case([&](alg::SweepOp sweep) {
             get<Reductions>().lowerSweep(sweep, home);
             return home.values.lookup(value);
+          })
+          .Case([&](alg::RenameOp op) {
+            return get<Frames>().lowerRename(op, home);
+          })
+          .Case([&](alg::PrefixOp) {
+            return get<Steps>().lowerPrefix(value, home);
           })
           .Case([&](alg::BoundedOp op) { return lower(op.getValue(), home); })
           .Case([&](alg::RedoOp redo) {

@@ -283,7 +283,7 @@ GatherOp GlobalMemory::gather(alg::ReadOp read, int64_t shift, Scope &home) {
     // are constants apart.
     bool isDense = vector > 1 && axis + 1 == addends.size();
     Value stride = b.stride(tensor, static_cast<int64_t>(axis));
-    if (home.isRedo && target.hasFewUniformRegisters)
+    if (home.isSeldom() && target.hasFewUniformRegisters)
       stride = PerLaneOp::create(b, stride);
     for (Value addend : addends[axis])
       offsets.push_back(isDense ? addend : b.mul(addend, stride));

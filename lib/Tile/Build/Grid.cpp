@@ -221,6 +221,7 @@ void Grid::bindGrid() {
   for (int64_t subtile = 0; subtile < tiling.subtiles; ++subtile) {
     Scope &root = roots[subtile];
     root.subtile = subtile;
+    root.row = tiling.row;
     root.peers = roots;
     if (!tiling.row)
       continue;
@@ -229,7 +230,8 @@ void Grid::bindGrid() {
                                 .origin = origin,
                                 .extent = tiling.getRows(),
                                 .alongRows = true,
-                                .isAligned = isAligned(tiling.row)};
+                                .isAligned = isAligned(tiling.row),
+                                .firstRow = subtile * height};
   }
 }
 

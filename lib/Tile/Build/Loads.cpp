@@ -37,7 +37,7 @@ std::optional<Boxes> Loads::findBoxes(Value value, Value first, Value second,
 void Loads::reportUncopied(Value value, Value first, Value second, Scope &scope,
                            StringRef otherwise) {
   Boxes boxes = {alg::getPlainRead(value), value.getType(), first, second};
-  if (lowering.isSketch || scope.isRedo || formula.involvesReduction(value))
+  if (lowering.isSketch || scope.isSeldom() || formula.involvesReduction(value))
     return;
   StringRef why = boxes.read ? findObstacle(boxes, scope)
                              : "it is computed or masked, and not a plain read";
@@ -289,20 +289,19 @@ Value Loads::readThroughShared(alg::ReadOp read, Scope &scope) {
   Type element = read.getTensor().getType().getElementType();
   Boxes boxes = {read, getStorageType(element), row, column};
   bool isBytes = getBits(boxes.element) == 8;
-  bool isWanted =
-      isBytes ? target.copy.isBulk && scope.inPipeline
-              : getBits(boxes.element) == 16 &&
-                    (scope.inPipeline || formula.feedsFirstProduct(read));
+  bool isWanted = isBytes ? target.copy.isBulk && scope.inPipeline
+                          : getBits(boxes.element) == 16 &&
+                                (scope.inPipeline || formula.steps ||
+                                 formula.feedsFirstProduct(read));
   if (!b.arrangement.isAccumulator() || !row || !column || !isWanted ||
       !tiling.aligned || !findObstacle(boxes, scope).empty())
     return nullptr;
   bool isUpright = orient(boxes, column, target.readsTransposed);
   if (isBytes && !isUpright)
     return nullptr;
-  Value stored =
-      ReadOp::create(b, b.typeOf(getShapeIn(read, scope), boxes.element),
-                     load(boxes, scope, false),
-                     scope.subtile * b.arrangement.grid.rows, !isUpright);
+  Value stored = ReadOp::create(
+      b, b.typeOf(getShapeIn(read, scope), boxes.element),
+      load(boxes, scope, false), scope.find(row)->firstRow, !isUpright);
   return fromStorage(stored, element, b);
 }
 

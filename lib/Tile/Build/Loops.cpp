@@ -177,6 +177,8 @@ bool Loops::isPipelinedToo(Operation *reduction, Scope &home) {
 /// Runs `body` on each block of the reduction's index. The first of the states
 /// that it leaves become the reduction's results.
 void Loops::fold(Operation *reduction, Scope &home, Inits inits, Body body) {
+  if (Formula::isWhole(getBoundIndex(reduction)))
+    return foldWhole(reduction, home, inits, body);
   bool tiled = canTile(reduction, home);
   // A sweep over groups is worth pipelining if it has no group to skip.
   bool isDense =
@@ -240,7 +242,7 @@ void Loops::foldWhole(Operation *reduction, Scope &home, Inits inits,
     Binding binding = bind(builder);
     for (Scope &root : get<Grid>().roots)
       root.indices[index] = binding;
-  } else if (!outer->whole) {
+  } else if (!outer->whole || outer->alongRows) {
     scope.indices[index] = bind(*home.builder);
     scope.canLoad = false;
   }

@@ -8,6 +8,7 @@
 
 #include "Arithmetic.h"
 #include "Columns.h"
+#include "Frames.h"
 #include "GlobalMemory.h"
 #include "Grid.h"
 #include "Loads.h"
@@ -17,6 +18,7 @@
 #include "Ranges.h"
 #include "Redo.h"
 #include "Reductions.h"
+#include "Steps.h"
 #include "Stores.h"
 #include "Surveys.h"
 #include "Tables.h"
@@ -50,7 +52,10 @@ void Lowering::build(KernelOp planned) {
   builder.setInsertionPointToStart(kernel.getBody());
   get<Redo>().findLateRedos();
   get<Grid>().bindGrid();
-  get<Grid>().storeResults();
+  if (formula.steps)
+    get<Steps>().run();
+  else
+    get<Grid>().storeResults();
   get<GlobalMemory>().keepRows();
 
   tiling.otherLoops = kernel.getLoops().size() > 1;

@@ -24,6 +24,7 @@ namespace raddle::tile {
 
 class Arithmetic;
 class Columns;
+class Frames;
 class GlobalMemory;
 class Grid;
 class Loads;
@@ -33,6 +34,7 @@ class Products;
 class Ranges;
 class Redo;
 class Reductions;
+class Steps;
 class Stores;
 class Surveys;
 class Tables;
@@ -80,9 +82,9 @@ public:
 private:
   template <typename... Kinds>
   using Owned = std::tuple<std::unique_ptr<Kinds>...>;
-  Owned<Arithmetic, Columns, GlobalMemory, Grid, Loads, Loops, Positions,
-        Products, Ranges, Redo, Reductions, Stores, Surveys, Tables,
-        UnorderedAdds>
+  Owned<Arithmetic, Columns, Frames, GlobalMemory, Grid, Loads, Loops,
+        Positions, Products, Ranges, Redo, Reductions, Steps, Stores, Surveys,
+        Tables, UnorderedAdds>
       parts;
 };
 

@@ -6,6 +6,7 @@
 
 #include "Products.h"
 
+#include "Frames.h"
 #include "Loads.h"
 #include "Ranges.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -22,8 +23,8 @@ std::optional<Factors> Products::matchFactors(alg::ContractOp contract,
                                               Scope &scope) {
   Value index = contract.getIndex();
   if (!scope.builder->arrangement.isAccumulator() || !scope.canMultiply ||
-      !tiling.row || index == tiling.row || !scope.find(index)->origin ||
-      !scope.find(tiling.row)->origin)
+      !scope.row || index == scope.row || !scope.find(index)->origin ||
+      !scope.find(scope.row)->origin)
     return std::nullopt;
 
   auto unmask = [&](Value value) {
@@ -40,7 +41,7 @@ std::optional<Factors> Products::matchFactors(alg::ContractOp contract,
                      .rhs = contract.getRhs(),
                      .lhsUnsigned = contract.getLhsUnsigned(),
                      .rhsUnsigned = contract.getRhsUnsigned()};
-  if (dependsOn(unmask(factors.rhs), tiling.row)) {
+  if (dependsOn(unmask(factors.rhs), scope.row)) {
     std::swap(factors.lhs, factors.rhs);
     std::swap(factors.lhsUnsigned, factors.rhsUnsigned);
   }
@@ -55,8 +56,7 @@ std::optional<Factors> Products::matchFactors(alg::ContractOp contract,
   factors.rhs = unmask(factors.rhs);
 
   auto sweep = dyn_cast<alg::SweepOp>(contract->getParentOp());
-  if (dependsOn(factors.rhs, tiling.row) ||
-      !dependsOn(factors.lhs, tiling.row) ||
+  if (dependsOn(factors.rhs, scope.row) || !dependsOn(factors.lhs, scope.row) ||
       (sweep && formula.carriesState(factors.rhs, sweep)))
     return std::nullopt;
   for (Value other : formula.free.get(factors.rhs))
@@ -152,8 +152,7 @@ Factor Products::lowerLhs(alg::ContractOp contract, const Factors &factors,
   bool isPlain = !overhangs &&
                  (!factors.movedMask || keepsWholeBlocks(contract, scope)) &&
                  factors.element == factors.lhs.getType();
-  if (auto boxes =
-          get<Loads>().findBoxes(factors.lhs, tiling.row, index, scope);
+  if (auto boxes = get<Loads>().findBoxes(factors.lhs, scope.row, index, scope);
       boxes && isPlain) {
     bool isUpright =
         get<Loads>().orient(*boxes, index, factors.atom->readsAcross);
@@ -161,7 +160,7 @@ Factor Products::lowerLhs(alg::ContractOp contract, const Factors &factors,
       return {get<Loads>().load(*boxes, scope, false), !isUpright};
   }
   get<Loads>().reportUncopied(
-      factors.lhs, tiling.row, index, scope,
+      factors.lhs, scope.row, index, scope,
       isPlain
           ? "the product takes this type only if it is contiguous in the sum"
           : "it must be masked or widened");
@@ -200,14 +199,14 @@ Value Products::lowerAsFactor(alg::ContractOp contract, const Factors &factors,
 
   Arrangement arrangement = tiling.arrangement;
   arrangement.run = 8 * vectorBytes / factors.element.getIntOrFloatBitWidth();
-  Binding rows = *scope.find(tiling.row), columns = *scope.find(index);
+  Binding rows = *scope.find(scope.row), columns = *scope.find(index);
   return lowerApart(arrangement, home, [&](Scope &own) {
     TileBuilder &b = *own.builder;
     rows.position =
         b.add(b.add(rows.origin, b.i64(scope.subtile * arrangement.grid.rows)),
               b.iota(0, arrangement.grid.rows));
     columns.position = b.add(columns.origin, b.iota(1, columns.extent));
-    own.indices = {{tiling.row, rows}, {index, columns}};
+    own.indices = {{scope.row, rows}, {index, columns}};
     Value lhs = lower(factors.lhs, own);
     if (Value inRange = mayOverhang(contract, factors.lhs, scope)
                             ? get<Ranges>().isInRange(index, own)
@@ -237,7 +236,12 @@ Factor Products::lowerRhs(alg::ContractOp contract, const Factors &factors,
                           Value lhs, Scope &scope) {
   Value index = contract.getIndex();
   Value mask = foldsBlock(contract) ? scope.sweep.getMask() : nullptr;
-  std::optional<Boxes> boxes = findRhsBoxes(contract, factors, scope);
+  Frames &frames = get<Frames>();
+  std::optional<Boxes> boxes;
+  if (!frames.isHeld(factors.rhs))
+    boxes = findRhsBoxes(contract, factors, scope);
+  if (Scope *frame = boxes ? nullptr : frames.findFor(factors.rhs, scope))
+    return takeRhsFrom(*frame, contract, factors);
   if (!boxes) {
     get<Loads>().reportUncopied(factors.rhs, index, factors.column, scope,
                                 "it must be masked, widened or transposed");
@@ -251,6 +255,19 @@ Factor Products::lowerRhs(alg::ContractOp contract, const Factors &factors,
       boxes->transposed && isRegisterTile(lhs.getType()) &&
       getLayout(lhs.getType()).getRun(1) == WaveTile::accumulatorRun;
   return {get<Loads>().load(*boxes, scope, scrub), isUpright};
+}
+
+/// The right factor as a frame computes it, for the product to pass through
+/// shared memory.
+Factor Products::takeRhsFrom(Scope &frame, alg::ContractOp contract,
+                             const Factors &factors) {
+  TileBuilder &b = *frame.builder;
+  Value index = contract.getIndex(), tile = lower(factors.rhs, frame);
+  if (mayOverhang(contract, factors.rhs, frame))
+    tile = b.select(b.less(frame.find(index)->position, getSize(index, b)),
+                    tile, b.zero(factors.rhs.getType()));
+  return {b.broadcast(tile, getShapeIn(factors.rhs, frame)),
+          frame.row != index};
 }
 
 /// Whether the largest read that goes into `value` is contiguous in `index`.
@@ -334,12 +351,14 @@ Value Products::multiply(alg::ContractOp contract, Factors factors,
   auto product = ProductOp::create(b, nameByIndex(contract), type, lhs.tile,
                                    rhs.tile, addsApart ? nullptr : accumulator);
   if (isa<SharedType>(lhs.tile.getType()))
-    product.setFirstRow(scope.subtile * b.arrangement.grid.rows);
+    product.setFirstRow(scope.find(scope.row)->firstRow);
   product.setLhsTransposed(lhs.transposed);
   product.setRhsTransposed(rhs.transposed);
   product.setInterleaved(interleaved);
   if (isStaged)
-    product.setStaging(lowering.numStaged++);
+    // Outside a pipeline, each product of a step ends before the next starts.
+    product.setStaging(formula.steps && !tiling.loop ? scope.subtile
+                                                     : lowering.numStaged++);
 
   if (isInteger) {
     Value sum = product;
@@ -387,7 +406,10 @@ Value Products::multiplyAndAdd(arith::AddFOp add, Scope &scope) {
     return sum;
   for (unsigned side : {1, 0}) {
     auto contract = add.getOperand(side).getDefiningOp<alg::ContractOp>();
-    if (!contract || !foldsBlock(contract) || !contract->hasOneUse())
+    if (!contract || !contract->hasOneUse() ||
+        !(foldsBlock(contract) ||
+          (Formula::isWhole(contract.getIndex()) &&
+           getShapeIn(contract, scope) == getShapeIn(add, scope))))
       continue;
     if (std::optional<Factors> factors = matchFactors(contract, scope))
       return multiply(

@@ -50,6 +50,8 @@ private:
                   mlir::Value lhs, Scope &scope);
   mlir::Value lowerApart(Arrangement arrangement, Scope &home,
                          llvm::function_ref<mlir::Value(Scope &)> build);
+  Factor takeRhsFrom(Scope &frame, alg::ContractOp contract,
+                     const Factors &factors);
   Factor stageRhs(alg::ContractOp contract, const Factors &factors,
                   Scope &scope);
   mlir::Value scaleAndAdd(mlir::Value total, mlir::Value term, Scope &scope);

@@ -24,7 +24,8 @@ const MaskParts &Ranges::getMaskParts(Operation *reduction) {
   if (parts)
     return *parts;
   auto sweep = dyn_cast<alg::SweepOp>(reduction);
-  Value mask = sweep ? sweep.getMask() : nullptr;
+  auto steps = dyn_cast<alg::StepsOp>(reduction);
+  Value mask = sweep ? sweep.getMask() : steps ? steps.getNeeded() : nullptr;
   parts = std::make_unique<MaskParts>(
       splitMask(formula, mask, getBoundIndex(reduction), tiling.row));
   // A limit is one number for each row, wherever the sweep is lowered.

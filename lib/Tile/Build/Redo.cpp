@@ -93,6 +93,19 @@ Value Redo::ifAny(Values flags, Value source, Value otherwise, Scope &scope,
   return op.getResult();
 }
 
+void Redo::rewriteIf(Value suspect, Scope &scope,
+                     function_ref<void(Scope &)> build) {
+  ifAny({lower(suspect, scope)}, suspect, nullptr, scope, [&](Scope &own) {
+    // Other warps may have stored what this one is about to.
+    cast<IfAnyOp>(own.builder->getBlock()->getParentOp()).setMeet(true);
+    own.isRewrite = true;
+    // What it shares with the first loop would hold registers throughout that.
+    own.indices = scope.indices;
+    build(own);
+    return Value();
+  });
+}
+
 /// A bound on the magnitudes in each row of `tile`: from above by a `Sum`, or
 /// from below by a `Min`. It reads the tile's factors, since a scaled copy
 /// beside an accumulator would spill.

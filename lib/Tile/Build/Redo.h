@@ -23,6 +23,10 @@ public:
   mlir::Value skipSettled(alg::ReduceOp reduce, mlir::Value total, Scope &scope,
                           llvm::function_ref<mlir::Value(Scope &)> addBlock);
 
+  /// Runs `build` in the warps whose rows of `suspect` are not all finite.
+  void rewriteIf(mlir::Value suspect, Scope &scope,
+                 llvm::function_ref<void(Scope &)> build);
+
 private:
   void enterRedo(mlir::Value fast, Scope &scope);
   Values findSuspects(alg::RedoOp redo, Scope &home);

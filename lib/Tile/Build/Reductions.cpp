@@ -80,7 +80,7 @@ Value Reductions::foldBlock(Operation *reduction, Scope &scope, Value total) {
     if (std::optional<Factors> factors =
             get<Products>().matchFactors(contract, scope))
       return get<Products>().multiply(contract, *factors, scope, total);
-    if (!scope.isRedo) {
+    if (!scope.isSeldom()) {
       slowProducts.insert(contract);
       decline(
           contract.getLoc(),

@@ -27,6 +27,9 @@ struct Binding {
   /// Whether `origin` is known to be a multiple of `extent`.
   bool isAligned = false;
 
+  /// Along rows: where the sub-tile starts in the tile.
+  int64_t firstRow = 0;
+
   bool alongColumns() const { return origin && !alongRows; }
   /// The positions of a tile, as `findTrend` can follow them.
   int64_t getGroup() const {
@@ -44,6 +47,8 @@ struct Scope {
   Scope *parent = nullptr;
   TileBuilder *builder = nullptr;
   int64_t subtile = 0;
+  /// The index along a tile's rows. Only a frame has another than the tiling.
+  mlir::Value row;
   /// This scope in each sub-tile, where a loop can be shared by all of them.
   llvm::MutableArrayRef<Scope> peers;
   /// The sweep whose states are bound here.
@@ -58,6 +63,8 @@ struct Scope {
   /// Whether this scope, or one around it, computes the written form of an
   /// `alg.redo`.
   bool isRedo = false;
+  /// Whether it is in the second loop of an `alg.rewrite`.
+  bool isRewrite = false;
   /// On a trip from a list of blocks: whether the mask may remove some term.
   mlir::Value isPartial;
   llvm::DenseMap<mlir::Value, Binding> indices;
@@ -68,13 +75,18 @@ struct Scope {
     child.parent = this;
     child.builder = &inner;
     child.subtile = subtile;
+    child.row = row;
     child.canLoad = canLoad;
     child.inPipeline = inPipeline;
     child.canMultiply = canMultiply;
     child.divergent = divergent;
     child.isRedo = isRedo;
+    child.isRewrite = isRewrite;
     return child;
   }
+  /// Whether the code runs so seldom that its speed is no concern.
+  bool isSeldom() const { return isRedo || isRewrite; }
+
   const Binding *find(mlir::Value index) const {
     if (auto found = indices.find(index); found != indices.end())
       return &found->second;

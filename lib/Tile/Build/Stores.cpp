@@ -29,15 +29,15 @@ static bool isNeverNegative(Value position) {
 }
 
 /// A store takes one place for each row, from which its columns go on evenly.
-bool Stores::hasRunsOfColumns(alg::TensorOp result) {
+bool Stores::hasRunsOfColumns(alg::TensorOp result, Value column) {
   auto moving = llvm::filter_to_vector(result.getAxes(), [&](Value axis) {
-    return formula.free.dependsOn(formula.getPosition(axis), tiling.column);
+    return formula.free.dependsOn(formula.getPosition(axis), column);
   });
   if (moving.size() != 1)
     return moving.empty();
   Value position = formula.getPosition(moving.front());
-  return movesOnlyAlong(position, tiling.column) && isNeverNegative(position) &&
-         fuse::Affine(position).getFactor(tiling.column) > 0;
+  return movesOnlyAlong(position, column) && isNeverNegative(position) &&
+         fuse::Affine(position).getFactor(column) > 0;
 }
 
 static CombinerAttr getAtomic(alg::TensorOp result) {
@@ -57,7 +57,7 @@ void Stores::store(ArrayRef<size_t> places, Scope &scope) {
       lower(formula.results[place].getValue(), scope);
   }
   for (size_t place : places)
-    store(place, scope);
+    store(formula.results[place], place, scope);
 }
 
 /// `value` where `index` is at the start of its tile.
@@ -69,15 +69,14 @@ Value Stores::lowerAtCorner(Value value, Value index, Scope &scope) {
 
 /// How many of the tile's columns exist, if they go along `axis` from `first`
 /// in steps of `slope`.
-Value Stores::countColumns(Value axis, Value first, int64_t slope,
+Value Stores::countColumns(Value axis, Value column, Value first, int64_t slope,
                            Scope &scope) {
   TileBuilder &b = *scope.builder;
-  const Binding &columns = *scope.find(tiling.column);
-  Value count = b.min(b.sub(getSize(tiling.column, b), columns.origin),
-                      b.i64(columns.extent));
+  const Binding &columns = *scope.find(column);
+  Value count =
+      b.min(b.sub(getSize(column, b), columns.origin), b.i64(columns.extent));
   auto range = fuse::Affine(formula.getPosition(axis)).getRange();
-  if (axis == tiling.column ||
-      (range && range->second < Formula::getFixedSize(axis)))
+  if (axis == column || (range && range->second < Formula::getFixedSize(axis)))
     return b.narrow(count);
   // One count must serve all rows.
   if (isRegisterTile(first.getType())) {
@@ -89,15 +88,23 @@ Value Stores::countColumns(Value axis, Value first, int64_t slope,
       b.min(count, b.apply<arith::FloorDivSIOp>(left, b.i64(slope))));
 }
 
-void Stores::store(size_t place, Scope &scope) {
-  alg::TensorOp result = formula.results[place];
+/// Null if the tile has no columns that a result could lie along.
+Value Stores::findColumn(alg::TensorOp result, Scope &scope) {
+  for (Value index : formula.getAxes(result))
+    if (scope.find(index)->alongColumns())
+      return index;
+  return tiling.column;
+}
+
+void Stores::store(alg::TensorOp result, size_t place, Scope &scope) {
+  Value column = findColumn(result, scope);
   auto number =
       static_cast<int64_t>(formula.function.getNumArguments() + place);
   TileBuilder &b = *scope.builder;
   b.setLoc(result.getLoc());
   if (formula.scattered && !get<UnorderedAdds>().canScatter(result))
     return;
-  if (!hasRunsOfColumns(result)) {
+  if (!hasRunsOfColumns(result, column)) {
     lowering.canStore = false;
     // The rest of the kernel is still built, so that its loops can be compared.
     lower(formula.getTerm(result), scope);
@@ -120,14 +127,14 @@ void Stores::store(size_t place, Scope &scope) {
     Value step = b.stride(number, static_cast<int64_t>(axis));
     Value position = formula.getPosition(index);
     fuse::Affine sum(position);
-    int64_t slope = sum.getFactor(tiling.column);
-    Value first = slope != 0 ? lowerAtCorner(position, tiling.column, scope)
+    int64_t slope = sum.getFactor(column);
+    Value first = slope != 0 ? lowerAtCorner(position, column, scope)
                              : lower(position, scope);
     offsets.push_back(b.mul(first, step));
     checks.push_back(b.isInside(first, size));
     if (slope != 0) {
-      shape[1] = scope.find(tiling.column)->extent;
-      columns = countColumns(index, first, slope, scope);
+      shape[1] = scope.find(column)->extent;
+      columns = countColumns(index, column, first, slope, scope);
       stride = b.mul(step, b.i64(slope));
     }
     contiguous = nullptr;
@@ -147,11 +154,12 @@ void Stores::store(size_t place, Scope &scope) {
       checks.push_back(
           b.equal(binding->alongColumns() ? binding->origin : binding->position,
                   b.i64(0)));
-    else if (index == tiling.row &&
-             !llvm::is_contained(result.getAxes(), index))
-      checks.push_back(b.isInside(binding->position, getSize(index, b)));
   }
-  if (!tiling.row)
+  if (own.contains(scope.row) &&
+      !llvm::is_contained(result.getAxes(), scope.row))
+    checks.push_back(
+        b.isInside(scope.find(scope.row)->position, getSize(scope.row, b)));
+  if (!scope.row)
     checks.push_back(b.equal(b.iota(0, shape[0]), b.i64(0)));
   if (shape == Point{1, 1})
     shape[1] = tiling.arrangement.getQuantum();
@@ -166,7 +174,7 @@ void Stores::store(size_t place, Scope &scope) {
     op->setAttr(typicalRowAttr, b.getF64FloatAttr(formula.getTypicalSize(
                                     result.getAxes().back())));
   lowering.hasAdded |= bool(formula.scattered);
-  if (tiling.tactics.storesBoxes && !scope.isRedo)
+  if (tiling.tactics.storesBoxes && !scope.isRedo && !formula.steps)
     addBox(op, result, scope);
 }
 

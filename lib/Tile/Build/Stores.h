@@ -18,13 +18,16 @@ public:
   /// Stores the results at those `places` among the formula's.
   void store(llvm::ArrayRef<size_t> places, Scope &scope);
 
+  /// Stores `result` as the one at `place`.
+  void store(alg::TensorOp result, size_t place, Scope &scope);
+
 private:
-  void store(size_t place, Scope &scope);
-  bool hasRunsOfColumns(alg::TensorOp result);
+  mlir::Value findColumn(alg::TensorOp result, Scope &scope);
+  bool hasRunsOfColumns(alg::TensorOp result, mlir::Value column);
   bool movesOnlyAlong(mlir::Value position, mlir::Value index);
   mlir::Value lowerAtCorner(mlir::Value value, mlir::Value index, Scope &scope);
-  mlir::Value countColumns(mlir::Value axis, mlir::Value first, int64_t slope,
-                           Scope &scope);
+  mlir::Value countColumns(mlir::Value axis, mlir::Value column,
+                           mlir::Value first, int64_t slope, Scope &scope);
   void addBox(StoreOp store, alg::TensorOp result, Scope &scope);
 };
 

@@ -43,7 +43,8 @@ struct Tiling {
   bool aligned = true;
   int64_t subtiles = 1;
   int64_t columns = productDepth;
-  /// Positions that one trip covers, of a pipelined loop and of the others.
+  /// Positions that one trip covers: of a pipelined loop or of `alg.steps`, and
+  /// of the others.
   int64_t loopBlock = productDepth, block = productDepth;
   /// The shared memory in which rows may be kept from one pass to the next.
   int64_t cacheBytes = 0;

@@ -32,7 +32,7 @@ Ranking::Ranking(Formula &formula, const Machine &machine)
     return index && formula.getTypicalSize(index) < 2 * subtileRows;
   };
   bool isBlocked = !best.arrangement.isAccumulator();
-  if (!formula.products.empty() &&
+  if (!formula.products.empty() && !formula.steps &&
       (isBlocked || isThin(best.row) || isThin(best.column)))
     copies = regroup(formula, isBlocked);
   // Rows that fill one sub-tile gain nothing by packing until there are more.
@@ -101,6 +101,8 @@ std::vector<Candidate> Ranking::shortlist(size_t count) const {
 std::optional<Candidate> Ranking::find(StringRef name) {
   if (std::optional<Candidate> plain = findIn(formula, nullptr, name))
     return plain;
+  if (formula.steps)
+    return std::nullopt;
   for (Regrouped &copy : regroup(formula, /*anyVector=*/true))
     if (std::optional<Candidate> packed =
             findIn(*copy.formula, copy.row, name)) {

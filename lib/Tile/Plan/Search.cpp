@@ -7,6 +7,7 @@
 #include "Search.h"
 
 #include "Build/Lowering.h"
+#include "StepSearch.h"
 #include "Transforms/Transforms.h"
 #include "Tuning.h"
 
@@ -72,6 +73,13 @@ Candidate evaluate(Formula &formula, const Tiling &tiling,
   Lowering lowering(formula, tiling, machine);
   OwningOpRef<KernelOp> kernel = planKernel(formula, tiling);
   lowering.sketch(*kernel);
+  // What is left of a step that the tiles cannot hold means nothing.
+  if (formula.steps && !lowering.isComplete()) {
+    Estimate refused;
+    refused.fits = false;
+    refused.risk = refused.time.rest = HUGE_VAL;
+    return {&formula, tiling, refused};
+  }
   bool isLegal = succeeded(transform(*kernel)) && lowering.isComplete();
   Estimate estimate = estimateKernel(*kernel, formula.function, machine);
   estimate.fits &= canEmit(*kernel, tiling);
@@ -303,6 +311,8 @@ void TileSearch::tryShapes(const Tiling &tiling,
 }
 
 std::vector<Candidate> TileSearch::run(Value row, double rival) {
+  if (formula.steps)
+    return searchSteps(formula, machine, /*aligned=*/true);
   // For products, short rows, long rows, and reads across the rows.
   SmallVector<Arrangement> arrangements = {
       {.target = target, .family = &family, .grid = {family.usualRows}},
@@ -338,6 +348,8 @@ std::vector<Candidate> TileSearch::run(Value row, double rival) {
 }
 
 std::vector<Candidate> TileSearch::runUnaligned(Tiling fast) {
+  if (formula.steps)
+    return searchSteps(formula, machine, /*aligned=*/false);
   fast.aligned = false;
   fast.loop = nullptr;
   fast.tactics = {};

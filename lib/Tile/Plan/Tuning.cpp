@@ -49,6 +49,8 @@ std::string getName(const Candidate &candidate) {
                     Formula::getName(getBoundIndex(tiling.loop)),
                     std::string(countNamesakes(tiling.loop), '\''),
                     tiling.loopBlock);
+  else if (candidate.formula->steps)
+    text += formatv(" steps {0}", tiling.loopBlock);
   text += formatv(" block {0}", tiling.block);
   if (const Arrangement &own = tiling.arrangement; !own.isAccumulator())
     text += formatv(" across {0} patch {1}x{2}", own.across, own.patch[0],
@@ -72,7 +74,8 @@ std::string getName(const Candidate &candidate) {
 
 bool isTilingName(StringRef text) {
   return llvm::Regex(
-             "^rows .*=[0-9]+ columns .*=[0-9]+( walked)?( loops? .*=[0-9]+)? "
+             "^rows .*=[0-9]+ columns .*=[0-9]+( walked)?( loops? .*=[0-9]+| "
+             "steps [0-9]+)? "
              "block [0-9]+( (across [0-9]+ patch|subtile [0-9]+ waves) "
              "[0-9]+x[0-9]+)?( persistent [0-9]+)?( cluster [0-9]+)?( resident "
              "[0-9]+)?( boxes)?"

@@ -37,7 +37,8 @@ static void sink(Block &block) {
       // An accumulator is tested before it is stored, and so is then free.
       auto gather = dyn_cast<GatherOp>(op);
       if (anchor < ops.size() &&
-          (isa<IfAnyOp>(ops[anchor]) || (gather && gather.getOverwritten())))
+          (isa<IfAnyOp>(ops[anchor]) ||
+           (gather && (gather.getOverwritten() || gather.getBatched()))))
         anchor = std::min(anchor, nextStore);
     }
     if (isa<StoreOp>(op))

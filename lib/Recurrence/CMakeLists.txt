@@ -1,0 +1,20 @@
+raddle_passes(Recurrence)
+
+raddle_library(RaddleRecurrence
+  Chunks.cpp
+  Consumers.cpp
+  Hoist.cpp
+  Linear.cpp
+  LowerScans.cpp
+  MatrixForms.cpp
+  Methods.cpp
+  OrderStates.cpp
+  Pairing.cpp
+  PrefixForm.cpp
+  Recurrence.cpp
+  Scans.cpp
+  SplitTime.cpp
+  StageWriter.cpp
+  StateSpace.cpp
+  Stepwise.cpp
+  LINK RaddleExpand RaddleFuse RaddleNormalize RaddlePartition)

@@ -1,0 +1,127 @@
+//===- Frames.cpp - Tiles with other rows ---------------------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "Frames.h"
+
+#include "Grid.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+void Frames::enterStep(Scope *scope) {
+  main = scope;
+  frames.clear();
+}
+
+/// Null unless one sub-tile has rows for all of `row`.
+Scope *Frames::enter(Value row, Scope &scope) {
+  if (!main || !tiling.row || !scope.canMultiply ||
+      !tiling.arrangement.isAccumulator())
+    return nullptr;
+  if (row == tiling.row)
+    return main;
+  int64_t height = tiling.arrangement.getRows();
+  if (!Formula::isWhole(row) || Formula::getFixedSize(row) > height)
+    return nullptr;
+  for (Scope &frame : frames)
+    if (frame.row == row)
+      return &frame;
+
+  TileBuilder &b = *main->builder;
+  Scope &frame = frames.emplace_back(main->nest(b));
+  frame.row = row;
+  frame.indices[row] = {.position = b.iota(0, height),
+                        .origin = main->find(row)->origin,
+                        .extent = height,
+                        .alongRows = true,
+                        .whole = true,
+                        .isAligned = true};
+  const Binding &rows = *main->find(tiling.row);
+  Binding &columns = frame.indices[tiling.row] = get<Grid>().bindColumns(
+      tiling.row, b.add(rows.origin, b.i64(rows.firstRow)), height, b);
+  columns.isAligned = rows.isAligned;
+  return &frame;
+}
+
+bool Frames::isHeld(Value factor) {
+  return formula.steps && formula.free.dependsOn(factor, tiling.row);
+}
+
+/// The renaming that `value` is, but for arithmetic on that alone.
+static alg::RenameOp findRename(Value value) {
+  while (Operation *op = value.getDefiningOp()) {
+    if (isa<alg::RenameOp>(op) || op->getNumOperands() != 1)
+      return dyn_cast<alg::RenameOp>(op);
+    value = op->getOperand(0);
+  }
+  return nullptr;
+}
+
+Scope *Frames::findFor(Value value, Scope &scope) {
+  if (isHeld(value))
+    return enter(tiling.row, scope);
+  // A tile's rows are best the ones that it has already, or that memory has.
+  SmallVector<Value> rows;
+  if (alg::RenameOp rename = findRename(value))
+    rows = {rename.getTo().front()};
+  else if (formula.steps)
+    rows = llvm::filter_to_vector(formula.free.get(value), [&](Value index) {
+      return !formula.free.dependsOn(formula.steps.getStates()[0], index);
+    });
+  for (Value row : rows)
+    if (Scope *frame = enter(row, scope))
+      return frame;
+  return nullptr;
+}
+
+Scope &Frames::findFor(alg::TensorOp result, Scope &scope) {
+  for (Value index : formula.getAxes(result))
+    if (index != tiling.row &&
+        !formula.free.dependsOn(formula.steps.getStates()[0], index))
+      if (Scope *frame = enter(index, scope))
+        return *frame;
+  return scope;
+}
+
+Value Frames::standIn(Value value, Scope &home) {
+  lowering.canStore = false;
+  return home.builder->zero(value.getType());
+}
+
+Value Frames::lowerRename(alg::RenameOp rename, Scope &home) {
+  Scope *source = &home;
+  for (auto [from, to] : llvm::zip_equal(rename.getFrom(), rename.getTo()))
+    if (from != to && to == home.row)
+      source = enter(from, home);
+  auto liesAlike = [&](auto pair) {
+    auto [from, to] = pair;
+    const Binding *old = source->find(from), *own = home.find(to);
+    return from == to || (old && own && old->whole && own->whole &&
+                          old->alongRows == own->alongRows &&
+                          Formula::getSize(from) == Formula::getSize(to));
+  };
+  if (!source ||
+      !llvm::all_of(llvm::zip(rename.getFrom(), rename.getTo()), liesAlike))
+    return standIn(rename, home);
+  return lower(rename.getValue(), *source);
+}
+
+bool Frames::admits(Value value, Scope &home) {
+  auto isColumn = [&](Value index) { return home.find(index)->alongColumns(); };
+  return lowering.canStore &=
+         llvm::count_if(formula.free.get(value), isColumn) <= 1;
+}
+
+Value Frames::refuse(Value value, Scope &home) {
+  // A state is only ever found where its step has put it.
+  return isa<alg::CarriedOp, alg::StepsOp>(value.getDefiningOp()) ||
+                 !admits(value, home)
+             ? standIn(value, home)
+             : nullptr;
+}
+
+} // namespace raddle::tile
