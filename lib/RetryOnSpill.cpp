@@ -33,17 +33,28 @@ struct Attempt {
     return seconds ? seconds.getValueAsDouble() : 0;
   }
 
-  /// The same if every trip waited out each spill: for the first-level cache,
-  /// or on AMD for all loads in flight, which return in order.
+  /// Whether ptxas has the products wait for each other, whatever the schedule.
+  bool isSerialized() const {
+    auto notes = report.getAs<ArrayAttr>("ptxas_notes");
+    return notes && llvm::any_of(notes.getAsValueRange<StringAttr>(),
+                                 [](StringRef note) {
+                                   return note.contains("serialized");
+                                 });
+  }
+  /// The prediction if every trip waited out each spill: for the first-level
+  /// cache, or on AMD for all loads in flight, which return in order.
   double getWorstSeconds() const {
     constexpr double outsideLoops = 1.1;
     double wait = hasCheapScratch ? 32 : 512, interval = HUGE_VAL;
     auto schedules = report.getAs<ArrayAttr>("schedules");
-    if (!schedules || schedules.empty())
+    // A chunk of steps takes about so long.
+    if (report.getAs<StringAttr>("tiling").getValue().contains(" steps "))
+      interval = 8192;
+    else if (!schedules || schedules.empty())
       return HUGE_VAL;
     for (auto schedule : schedules.getAsRange<DictionaryAttr>())
       interval = std::min(interval, getCount(schedule, "ii"));
-    return getSeconds() *
+    return getSeconds() * (isSerialized() ? 2 : 1) *
            (outsideLoops + wait * getCount(report, "loop_spills") / interval);
   }
 
@@ -52,7 +63,8 @@ struct Attempt {
   double getHarm() const {
     constexpr double loopWeight = 256;
     double harmlessBytes = hasCheapScratch ? 256 : 0;
-    return getCount(report, "loop_spills") * loopWeight +
+    return (getCount(report, "loop_spills") + (isSerialized() ? 1 : 0)) *
+               loopWeight +
            std::max(getCount(report, "spill_bytes") - harmlessBytes, 0.0);
   }
 

@@ -1,4 +1,4 @@
-//===- Recurrences.td - Recurrences --------------------------*- tablegen -*-===//
+//===- Recurrences.td - Scans and their fused form --------*- tablegen -*-===//
 //
 // SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
 //
@@ -86,6 +86,7 @@ def Alg_StepsOp : Alg_Op<"steps", [MemoryEffects<[MemWrite]>, AttrSizedOperandSe
     Takes the positions of `index` in order, and gives the last values of the
     `alg.carried` ops in `states`. Each step writes its part of the results that
     depend on the index. A step at which `needed` is false may be left out.
+    If it `may_overrun`, a step past the end changes and stores nothing.
 
     ```mlir
     %final = alg.steps over(%t) carry(%old) from(%zero) to(%new) : f32
@@ -93,7 +94,7 @@ def Alg_StepsOp : Alg_Op<"steps", [MemoryEffects<[MemWrite]>, AttrSizedOperandSe
   }];
   let arguments = (ins I64:$index, Optional<I1>:$needed, Variadic<Alg_Number>:$states,
                        Variadic<Alg_Number>:$inits, Variadic<Alg_Number>:$nexts,
-                       UnitAttr:$reverse);
+                       UnitAttr:$reverse, UnitAttr:$may_overrun);
   let results = (outs Variadic<Alg_Number>:$results);
   let assemblyFormat = [{
     `over` `(` $index `)` (`reverse` $reverse^)? (`where` $needed^)?

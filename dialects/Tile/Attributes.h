@@ -18,6 +18,11 @@ inline constexpr llvm::StringLiteral polynomialAttr = "tile.polynomial";
 /// On an `arith.truncf` to bf16 that has no instruction: its operand is an
 /// exponential, or 0 in its place.
 inline constexpr llvm::StringLiteral ofPowerAttr = "tile.of_power";
+/// On an `scf.for` that takes the steps of a recurrence.
+inline constexpr llvm::StringLiteral stepsAttr = "tile.steps";
+/// On a narrowing that is repeated, since to hold the first would take
+/// registers.
+inline constexpr llvm::StringLiteral anewAttr = "tile.anew";
 
 /// The attribute of a loop that holds its trips at the typical sizes.
 inline constexpr llvm::StringLiteral typicalTripsAttr = "tile.typical_trips";

@@ -30,7 +30,7 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   bool isValid =
       llvm::StringSwitch<bool>(attr.getName())
           .Case(polynomialAttr, number && number.getValue().ule(8))
-          .Case(ofPowerAttr, isa<UnitAttr>(value))
+          .Cases({ofPowerAttr, anewAttr, stepsAttr}, isa<UnitAttr>(value))
           .Cases({typicalTripsAttr, typicalMaskedAttr, typicalShareAttr,
                   typicalRowAttr, typicalElementsAttr},
                  isa<FloatAttr>(value))

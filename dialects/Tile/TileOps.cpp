@@ -274,6 +274,29 @@ LogicalResult ReduceOp::verify() {
   return success();
 }
 
+bool SpreadOp::mayTake(int64_t reg, int64_t source) {
+  const RegisterLayout &layout = getLayout(getType());
+  unsigned dim = getShape(getType())[0] > 1 ? 0 : 1;
+  int64_t lanes = countValues(layout.lanes),
+          first = locate(layout.registers, reg)[dim],
+          last = first + locate(layout.lanes, lanes - 1)[dim] +
+                 locate(layout.warps, countValues(layout.warps) - 1)[dim];
+  return first / lanes <= source && source <= last / lanes;
+}
+
+LogicalResult SpreadOp::verify() {
+  const RegisterLayout &source = getLayout(getSource().getType());
+  auto [rows, columns] = getShape(getType());
+  int64_t lanes = countValues(source.lanes);
+  if (std::min(rows, columns) != 1 || getBits(getType()) != 32 ||
+      getShape(getSource().getType()) != Point{1, rows * columns} ||
+      source.getNumRegisters() * lanes != rows * columns ||
+      locate(source.lanes, lanes - 1)[1] != lanes - 1)
+    return emitOpError("takes a row of words, with neighbours in neighbouring "
+                       "lanes, to a row or a column of its length");
+  return success();
+}
+
 LogicalResult PrefixOp::verify() {
   Type type = getAfter().getType();
   auto suits = [&](Value x) { return !x || x.getType() == type; };
@@ -284,6 +307,38 @@ LogicalResult PrefixOp::verify() {
                        "of its result's type");
   if (getLayout(type).splitsRows() && getShape(type)[0] != 1)
     return emitOpError("can join several warps only for a single row");
+  return success();
+}
+
+SmallVector<uint64_t> PatternOp::findLanes(int64_t reg) {
+  const RegisterLayout &layout = getLayout(getType());
+  Point own = locate(layout.registers, reg);
+  SmallVector<uint64_t> warps(countValues(layout.warps));
+  for (int64_t lane : llvm::seq(countValues(layout.lanes))) {
+    auto [row, column] = locate(layout.lanes, lane);
+    for (int64_t warp : llvm::seq(std::ssize(warps))) {
+      Point corner = locate(layout.warps, warp);
+      auto bits = static_cast<uint64_t>(getRows()[own[0] + row + corner[0]]);
+      warps[warp] |= (bits >> (own[1] + column + corner[1]) & 1) << lane;
+    }
+  }
+  return warps;
+}
+
+std::optional<bool> PatternOp::getConstant(int64_t reg) {
+  SmallVector<uint64_t> warps = findLanes(reg);
+  if (llvm::all_equal(warps) &&
+      llvm::popcount(warps[0]) % countValues(getLayout(getType()).lanes) == 0)
+    return warps[0] != 0;
+  return std::nullopt;
+}
+
+LogicalResult PatternOp::verify() {
+  auto [rows, columns] = getShape(getType());
+  if (!isRegisterTile(getType()) || std::ssize(getRows()) != rows ||
+      columns > 64)
+    return emitOpError(
+        "gives a tile of at most 64 columns, from a word for each row");
   return success();
 }
 

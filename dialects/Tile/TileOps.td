@@ -305,6 +305,22 @@ def Tile_PermuteOp : Tile_Op<"permute", [Pure, SameOperandsAndResultType]> {
   let hasVerifier = 1;
 }
 
+def Tile_SpreadOp : Tile_Op<"spread", [SameOperandsAndResultElementType]> {
+  let summary = "Takes a row that each warp holds once to a row or a column of another layout";
+  let description = [{
+    Of the source, lane n holds column n of each run of as many columns as there
+    are lanes. Equal ops are not merged, since the result is far larger than that.
+  }];
+  let arguments = (ins Tile_Registers:$source);
+  let results = (outs Res<Tile_Registers, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+  let extraClassDeclaration = [{
+    /// Whether some thread fills that register from that of the source.
+    bool mayTake(int64_t reg, int64_t source);
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> {
   let summary = "Combines the columns of each row";
   let description = [{
@@ -334,6 +350,24 @@ def Tile_PrefixOp : Tile_Op<"prefix", [Pure, AttrSizedOperandSegments,
   let assemblyFormat = [{
     $kind `from` $init (`scale` $scale^ `:` type($scale))? (`term` $term^ `:` type($term))?
     attr-dict `:` type($init) `->` type($after)
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_PatternOp : Tile_Op<"pattern", [Pure]> {
+  let summary = "Flags that are known when compiling";
+  let description = [{
+    Each of `rows` has a bit for each column. A register that is the same in all
+    threads is a constant, and so needs no select.
+  }];
+  let arguments = (ins DenseI64ArrayAttr:$rows);
+  let results = (outs Tile_ValueOf<I1>:$result);
+  let assemblyFormat = "$rows attr-dict `:` type($result)";
+  let extraClassDeclaration = [{
+    /// For each warp, the lanes in which that register is true.
+    ::llvm::SmallVector<uint64_t> findLanes(int64_t reg);
+    /// Nothing if it differs among threads.
+    std::optional<bool> getConstant(int64_t reg);
   }];
   let hasVerifier = 1;
 }

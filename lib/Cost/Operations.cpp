@@ -16,6 +16,8 @@
 #include "llvm/ADT/SmallSet.h"
 #include "llvm/ADT/TypeSwitch.h"
 
+#include <set>
+
 using namespace mlir;
 using namespace raddle::tile;
 
@@ -127,11 +129,16 @@ public:
       return;
     if (op->getNumResults() == 1 && isColumnSet(op->getResult(0)))
       return countSet(op);
+    if (auto pattern = isa<arith::SelectOp>(op)
+                           ? op->getOperand(0).getDefiningOp<PatternOp>()
+                           : nullptr)
+      return countSelect(pattern);
     llvm::TypeSwitch<Operation *>(op)
         .Case<LoadOp, TransposeOp, TabulateOp, DepositOp, LookUpOp, ProductOp,
-              MultiplyOp, ReadOp, ReduceOp, PrefixOp, GatherOp, StoreOp,
-              RescaleOp, scf::ForOp>([&](auto concrete) { countOne(concrete); })
-        .Case<LoopOp, AccumulatorOp>([](auto) {})
+              MultiplyOp, ReadOp, ReduceOp, PrefixOp, SpreadOp, GatherOp,
+              StoreOp, RescaleOp, scf::ForOp>(
+            [&](auto concrete) { countOne(concrete); })
+        .Case<LoopOp, AccumulatorOp, PatternOp>([](auto) {})
         .Case([&](MaskOp mask) {
           if (isMasked && !asksWhetherAny(mask))
             run(Unit::Alu, countElements(mask.getType()));
@@ -181,10 +188,12 @@ private:
            isa<scf::ForOp>(op->getParentOp());
   }
 
-  /// Whether `op` is address arithmetic that the pipelined loop does not
+  /// Whether `op` is address arithmetic that a loop of products does not
   /// change, which LLVM moves out of it.
   bool isHoisted(Operation *op) {
-    auto loop = op->getParentOfType<LoopOp>();
+    Operation *loop = op->getParentOfType<LoopOp>();
+    if (!loop && hasProducts)
+      loop = dyn_cast<scf::ForOp>(op->getParentOp());
     if (!loop || isa<StepOp, GatherOp>(op) || op->getNumRegions() > 0 ||
         !isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))) ||
         getShape(op->getResult(0).getType())[1] > 1)
@@ -192,7 +201,7 @@ private:
     if (auto known = hoisted.find(op); known != hoisted.end())
       return known->second;
     bool result = llvm::all_of(op->getOperands(), [&](Value operand) {
-      return !loop.getRegion().isAncestor(operand.getParentRegion()) ||
+      return !loop->getRegion(0).isAncestor(operand.getParentRegion()) ||
              (operand.getDefiningOp() && isHoisted(operand.getDefiningOp()));
     });
     return hoisted[op] = result;
@@ -256,6 +265,15 @@ private:
           return user->getNumResults() != 1 || !isColumnSet(user->getResult(0));
         }))
       run(Unit::Alu, perElement * countElements(flags.getType()));
+  }
+
+  /// Each distinct flag is taken from a register, and serves several selects.
+  void countSelect(PatternOp pattern) {
+    std::set<SmallVector<uint64_t>> flags;
+    for (int64_t reg :
+         llvm::seq(getLayout(pattern.getType()).getNumRegisters()))
+      if (!pattern.getConstant(reg))
+        run(Unit::Alu, flags.insert(pattern.findLanes(reg)).second ? 2 : 1);
   }
 
   void countOne(LoadOp load) {
@@ -469,6 +487,14 @@ private:
       cost.stall += rounds * static_cast<double>(machine.latencies.shuffle) +
                     static_cast<double>(2 * machine.latencies.handoff);
     }
+  }
+
+  void countOne(SpreadOp spread) {
+    for (int64_t reg : llvm::seq(countRegisters(spread.getType())))
+      for (int64_t source :
+           llvm::seq(countRegisters(spread.getSource().getType())))
+        run(Unit::Shuffle, spread.mayTake(reg, source) ? 1 : 0);
+    cost.stall += static_cast<double>(machine.latencies.shuffle);
   }
 
   /// Each run is composed, joined by a butterfly, and then stepped through.

@@ -29,7 +29,7 @@ using Live = DenseSet<Value>;
 int64_t countHeld(Value value) {
   Type type = value.getType();
   if (!isRegisterTile(type) ||
-      isa_and_present<BroadcastOp, IotaOp, arith::ConstantOp>(
+      isa_and_present<BroadcastOp, IotaOp, PatternOp, arith::ConstantOp>(
           value.getDefiningOp()))
     return 0;
   Operation *op = value.getDefiningOp();
@@ -93,6 +93,12 @@ private:
         measure(live);
       if (auto product = dyn_cast<ProductOp>(op)) {
         Live during = live;
+        // A staged factor has left its registers by then.
+        if (product.getStaging() && product.getRhs().hasOneUse() &&
+            product.isAsync()) {
+          measure(live);
+          during.erase(product.getRhs());
+        }
         during.insert(product.getAccumulator() ? product.getAccumulator()
                                                : product.getResult());
         measure(during, countFragmentRegisters(product));

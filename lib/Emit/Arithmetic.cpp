@@ -172,6 +172,31 @@ void Arithmetic::emit(ColumnsOp op) {
   registers.setElements(op, elements);
 }
 
+void Arithmetic::emit(PatternOp op) {
+  Type word = b.getIntegerType(target.lanes);
+  Value bit = b.apply<arith::ShLIOp>(
+      b.constant(word, 1),
+      word == lane.getType() ? lane : arith::ExtUIOp::create(b, word, lane));
+  std::map<SmallVector<uint64_t>, Value> known;
+  Values elements;
+  for (int64_t reg : llvm::seq(countElements(op.getType()))) {
+    SmallVector<uint64_t> warps = op.findLanes(reg);
+    Value &flag = known[warps];
+    if (std::optional<bool> constant = op.getConstant(reg))
+      flag = b.constant(b.getI1Type(), *constant ? 1 : 0);
+    if (!flag) {
+      Value lanes = b.constant(word, 0);
+      for (auto [number, own] : llvm::enumerate(warps))
+        lanes = b.select(
+            b.equal(b.rem(warp, std::ssize(warps)), number),
+            b.constant(word, llvm::SignExtend64(own, target.lanes)), lanes);
+      flag = b.compare(arith::CmpIPredicate::ne, b.both(lanes, bit), 0);
+    }
+    elements.push_back(flag);
+  }
+  registers.setElements(op, elements);
+}
+
 void Arithmetic::emit(PermuteOp op) {
   Values elements;
   for (Value source : op.getSources())
@@ -184,11 +209,33 @@ void Arithmetic::emit(PermuteOp op) {
                         }));
 }
 
+void Arithmetic::emit(SpreadOp op) {
+  const RegisterLayout &layout = getLayout(op.getType());
+  unsigned dim = getShape(op.getType())[0] > 1 ? 0 : 1;
+  Values sources = registers.getElements(op.getSource()), elements;
+  Value own = threads.getThreadOffset(layout, dim);
+  for (int64_t reg : llvm::seq(layout.getNumRegisters())) {
+    int64_t offset = locate(layout.registers, reg)[dim];
+    Value position = b.add(own, offset), word;
+    for (auto [run, source] : llvm::enumerate(sources)) {
+      if (!op.mayTake(reg, static_cast<int64_t>(run)))
+        continue;
+      Value taken = threads.readAnyLane(b.bitcast(source, b.getI32Type()),
+                                        b.rem(position, target.lanes));
+      word = word ? b.select(b.equal(b.div(position, target.lanes), run), taken,
+                             word)
+                  : taken;
+    }
+    elements.push_back(b.bitcast(word, sources.front().getType()));
+  }
+  registers.setElements(op, elements);
+}
+
 bool Arithmetic::select(Operation *op) {
   bool isOwn = true;
   llvm::TypeSwitch<Operation *>(op)
-      .Case<arith::ConstantOp, ScalarOp, IotaOp, ColumnsOp, PermuteOp>(
-          [&](auto concrete) { emit(concrete); })
+      .Case<arith::ConstantOp, ScalarOp, IotaOp, ColumnsOp, PatternOp,
+            PermuteOp, SpreadOp>([&](auto concrete) { emit(concrete); })
       .Case([&](ParameterOp parameter) {
         registers[parameter] = {parameters.getHostValue(parameter.getExpr())};
       })

@@ -26,7 +26,9 @@ private:
   void emit(tile::ScalarOp op);
   void emit(tile::IotaOp op);
   void emit(tile::ColumnsOp op);
+  void emit(tile::PatternOp op);
   void emit(tile::PermuteOp op);
+  void emit(tile::SpreadOp op);
 };
 
 } // namespace raddle::emit

@@ -43,6 +43,10 @@ public:
   virtual mlir::Value readFirstLane(mlir::Value word) = 0;
   /// The word of lane `from`, which is the same for all.
   virtual mlir::Value readLane(mlir::Value word, mlir::Value from) = 0;
+  /// The same, where each lane asks for its own.
+  virtual mlir::Value readAnyLane(mlir::Value word, mlir::Value from) {
+    return readLane(word, from);
+  }
   /// A bit for the `flag` of each of the first 32 lanes.
   virtual mlir::Value ballot(mlir::Value flag) = 0;
   /// Whether `flag` is true in any lane of the warp.

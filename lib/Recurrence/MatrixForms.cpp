@@ -90,6 +90,9 @@ protected:
     if (!chunks.fitsPeriods())
       return {};
     form.fast.states.front().next = next;
+    form.fast.mayOverrun =
+        llvm::all_of(steps.outputs,
+                     [](const Recurrence::Output &x) { return x.period == 0; });
     Mapper map = moveTo(b, steps.index, chunks.getPosition(u));
     for (auto [sum, readout] : space.readouts)
       map.set(sum, read(readout));
@@ -124,13 +127,15 @@ public:
   Lowered run(StageWriter &writer) {
     for (const StateSpace::Write &write : space.writes)
       values.push_back(at(write.value, s));
+    SmallVector<Value> written = values;
     if (space.probe)
-      values.front() = solve();
-
+      written.front() = solve();
     auto [later, all] = multiplyDecays(getDecay(s), s, !steps.reverse);
     Value next = b.mul(state, all);
-    for (auto [write, value] : llvm::zip_equal(space.writes, values))
-      next = addProduct(next, b.mul(value, later), at(write.key, s), s);
+    // What a probe writes may be large, and cancel.
+    for (auto [number, write, value] : llvm::enumerate(space.writes, written))
+      next = addProduct(next, b.mul(value, later), at(write.key, s), s,
+                        /*isFine=*/space.probe && number == 0);
     return finish(
         writer, next,
         space.probe ? "a triangular solve settles its probe"
@@ -158,13 +163,6 @@ private:
   /// What is left at `u` of the write at `s`, and of the entering state.
   std::pair<Value, Value> getFading(bool isAfter) {
     Value decay = getDecay(s);
-    if (decay && isAfter && space.probe) {
-      // One more step on the probe's table costs less than another.
-      auto [written, entering] = getFading(false);
-      Value own = getDecay(u);
-      return {b.select(isSeen(false), b.mul(written, own), b.real(1)),
-              b.mul(entering, own)};
-    }
     return multiplyDecays(decay ? b.select(isSeen(isAfter), decay, b.real(1))
                                 : decay,
                           s, !steps.reverse);
@@ -181,19 +179,31 @@ private:
     Value total =
         b.mul(addProduct(nullptr, at(readout.query, u), state, space.d),
               getFading(readout.isAfter).second);
-    // What a probe writes may be large, and cancel.
-    for (auto [number, write, value] : llvm::enumerate(space.writes, values))
-      total = addProduct(total,
-                         getWeights(readout.query, write.key, readout.isAfter),
-                         value, s, /*isFine=*/space.probe && number == 0);
+    for (auto [number, write, value] : llvm::enumerate(space.writes, values)) {
+      Value weights = getWeights(readout.query, write.key, readout.isAfter);
+      if (space.probe && number == 0)
+        weights = multiplyScaled(weights, s, [&](Value half) {
+          return b.make<alg::ContractOp>(rename(half, s, r),
+                                         rename(inverse, u, r), r);
+        });
+      total = addProduct(total, weights, value, s);
+    }
     return total;
   }
 
-  /// (I - N)^-1 - I, by elimination. Each round joins neighbouring blocks of
+  /// `multiply` of `x` in f16, whose range each row along `index` is scaled to.
+  Value multiplyScaled(Value x, Value index,
+                       function_ref<Value(Value)> multiply) {
+    constexpr float tiny = 0x1p-100F;
+    Value largest =
+        b.atLeast(b.reduce(alg::ReduceKind::Max, b.abs(x), index), tiny);
+    return b.mul(multiply(toHalf(b.mul(x, b.div(nullptr, largest)))), largest);
+  }
+
+  /// (I - N)^-1, by elimination. Each round joins neighbouring blocks of
   /// the diagonal, so every intermediate is the solution for a block. A series
   /// in N would lose all bits on nearly equal keys.
   Value invert(Value matrix) {
-    Value r = chunks.addMember("via");
     for (int64_t size = 1; size < chunks.length; size *= 2) {
       // The block that comes before the row's own, if that is the later of two.
       Value pair = b.times(b.quotient(u, 2 * size), 2 * size),
@@ -206,32 +216,37 @@ private:
                      b.make<alg::ContractOp>(rename(left, s, r),
                                              rename(toHalf(matrix), u, r), r));
     }
-    return matrix;
+    // Where steps amplify each other more, f16 is too coarse.
+    constexpr float mostEnergy = 5;
+    Value energy = b.reduce(alg::ReduceKind::Sum, b.mul(matrix, matrix), s);
+    Value one =
+        b.select(b.less(energy, b.real(mostEnergy)), b.real(1), b.real(NAN));
+    return toHalf(b.select(b.equal(u, s), one, matrix));
   }
 
-  /// The first write's values, each of which needs the earlier ones. bf16 would
-  /// lose a tenth of them where keys are nearly equal, so this takes f16.
+  /// The first write's values, each of which needs the earlier ones. Readouts
+  /// take them as they would be alone, and the inverse with their weights.
   Value solve() {
-    constexpr float tiny = 0x1p-100F;
-    Value seen = b.mul(addProduct(nullptr, state, at(space.probe, u), space.d),
-                       multiplyDecays(getDecay(u), u, steps.reverse).first);
+    Value gain = at(space.gain, u);
+    Value seen =
+        b.mul(addProduct(nullptr, state, at(space.probe, u), space.d),
+              b.mul(gain, multiplyDecays(getDecay(u), u, steps.reverse).first));
     for (auto [write, value] :
          llvm::drop_begin(llvm::zip_equal(space.writes, values)))
-      seen =
-          addProduct(seen, value, getWeights(space.probe, write.key, false), s);
-    Value gain = at(space.gain, u);
-    Value alone = plus(at(space.writes.front().value, u), b.mul(seen, gain));
-
-    Value later =
+      seen = addProduct(seen, value,
+                        getWeights(space.probe, write.key, false, gain), s);
+    values.front() =
+        rename(plus(at(space.writes.front().value, u), seen), u, s);
+    inverse =
         invert(getWeights(space.probe, space.writes.front().key, false, gain));
-    Value largest =
-        b.atLeast(b.reduce(alg::ReduceKind::Max, b.abs(alone), u), tiny);
-    Value scaled = toHalf(b.mul(alone, b.div(nullptr, largest)));
-    Value brought =
-        b.make<alg::ContractOp>(rename(scaled, u, s), toHalf(later), s);
-    return rename(b.add(alone, b.mul(brought, largest)), u, s);
+    Value solved = multiplyScaled(values.front(), s, [&](Value half) {
+      return b.make<alg::ContractOp>(half, inverse, s);
+    });
+    return rename(solved, u, s);
   }
 
+  /// A third position, and the solve's matrix in f16.
+  Value r = chunks.addMember("via"), inverse;
   DenseMap<Value, alg::PrefixOp> products;
 };
 
@@ -283,7 +298,8 @@ public:
           b.mul(addProduct(nullptr, state,
                            fetch(firsts.at({space.probe, false}), s), space.d),
                 at(space.gain, s)));
-    Value next = b.mul(state, fetch(finals, u));
+    Value next = b.mul(state, b.select(chunks.exists(b.integer(0)),
+                                       fetch(finals, u), b.real(1)));
     for (auto [number, value] : llvm::enumerate(values))
       next = addProduct(next, value, fetch(finals + 1 + number, u), s);
 

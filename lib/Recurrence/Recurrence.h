@@ -51,6 +51,8 @@ struct Recurrence {
 
   mlir::Value index;
   bool reverse = false;
+  /// Whether a step past the end would change and store nothing.
+  bool mayOverrun = false;
   /// Null, or a condition without which a step changes and stores nothing.
   mlir::Value needed;
   llvm::SmallVector<State, 1> states;

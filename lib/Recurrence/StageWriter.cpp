@@ -65,9 +65,9 @@ public:
                        inits = copyAll(&Recurrence::State::init),
                        nexts = copyAll(&Recurrence::State::next);
     Value needed = copy(recurrence.needed);
-    auto steps = alg::StepsOp::create(b, ValueRange(olds).getTypes(),
-                                      copy(recurrence.index), needed, olds,
-                                      inits, nexts, recurrence.reverse);
+    auto steps = alg::StepsOp::create(
+        b, ValueRange(olds).getTypes(), copy(recurrence.index), needed, olds,
+        inits, nexts, recurrence.reverse, recurrence.mayOverrun);
     Mapper atEnd(b);
     for (auto [old, last] : llvm::zip_equal(olds, steps.getResults()))
       atEnd.set(old, last);

@@ -225,7 +225,8 @@ static Value getUnmasked(Value value) {
 void LoopProblem::keepOthersOff(StepOp product) {
   Value factor = product.getProduct().getLhs();
   for (StepOp other : steps) {
-    if (!product.isAwaited() || other.getProduct() ||
+    if (!product.isAwaited() || other == product ||
+        (other.getProduct() && other.getProduct().getRhs() != factor) ||
         !other.getInputs().contains(factor))
       continue;
     auto [first, second] =
@@ -237,8 +238,20 @@ void LoopProblem::keepOthersOff(StepOp product) {
   }
 }
 
+/// A product adds in place, so the other readers of its accumulator go first.
+void LoopProblem::letReadersFirst(StepOp product) {
+  Value total = product.getProduct().getAccumulator();
+  for (StepOp other : steps)
+    if (other->isBeforeInBlock(product) && other.getInputs().contains(total))
+      problem.dependences.push_back(
+          {numbers.at(other), numbers.at(product),
+           problem.operations[numbers.at(other)].issue, 0});
+}
+
 void LoopProblem::addValues(StepOp step) {
   int definition = numbers.at(step), last = getLast(step);
+  if (step.getProduct())
+    letReadersFirst(step);
   for (Value result : step.getResults()) {
     solver::Value value = {.definition = definition,
                            .registers = getUnmasked(result)

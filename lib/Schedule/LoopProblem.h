@@ -37,6 +37,7 @@ private:
   void addMultiply(tile::StepOp step, solver::Operation op, const Cost &cost);
   void addRing(tile::StepOp load);
   void keepOthersOff(tile::StepOp product);
+  void letReadersFirst(tile::StepOp product);
   void addValues(tile::StepOp step);
 
   /// The operation after which the step no longer reads its inputs.

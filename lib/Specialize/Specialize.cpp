@@ -49,6 +49,29 @@ SmallVector<LoadOp> getSerialLoads(KernelOp kernel) {
   });
 }
 
+/// Whether ptxas is to leave the order around `product` as it is. In a long
+/// chain, the overlap that it would find costs more registers than there are.
+bool keepsOrder(ProductOp product) {
+  constexpr size_t longChain = 8;
+  return product.isAsync() && product->getParentOp()->hasAttr(stepsAttr) &&
+         llvm::range_size(product->getBlock()->getOps<ProductOp>()) >=
+             longChain * product->getParentOfType<KernelOp>().getNumSubtiles();
+}
+
+/// Whether `op` narrows a factor there that the next product does not take.
+bool isHeldFactor(Operation *op) {
+  if (!isa<arith::TruncFOp>(op) || op->use_empty() ||
+      !llvm::all_of(op->getUsers(), [&](Operation *user) {
+        return isa<ProductOp>(user) && user->getBlock() == op->getBlock() &&
+               keepsOrder(cast<ProductOp>(user));
+      }))
+    return false;
+  Operation *next = op;
+  while (!isa<ProductOp>(next))
+    next = next->getNextNode();
+  return !llvm::is_contained(next->getOperands(), op->getResult(0));
+}
+
 /// Copies a role's part in program order, and borrows each loaded tile from its
 /// first use to its last. All roles go through the loads in the same order, so
 /// none can wait for what another has yet to reach.
@@ -160,7 +183,9 @@ private:
                           inner.clone(*load, local)->getResults());
         })
         .Case([&](ProductOp product) {
-          mapping.map(product.getResult(), runProduct(b, product, mapping));
+          Value sum = runProduct(b, product, mapping);
+          sum.getDefiningOp<RetireOp>().setAfterWork(keepsOrder(product));
+          mapping.map(product.getResult(), sum);
         })
         .Case([&](AccumulatorOp sum) {
           if (llvm::is_contained(part.adds, sum))
@@ -175,7 +200,11 @@ private:
               .write(minTrips.at(loop));
         })
         .Case([&](scf::ForOp loop) { writeSerialLoop(loop); })
-        .Default([&](Operation *op) { b.clone(*op, mapping); });
+        .Default([&](Operation *op) {
+          Operation *copy = b.clone(*op, mapping);
+          if (isHeldFactor(op))
+            FinishOp::create(b, copy->getResult(0));
+        });
   }
 
   void writeSerialLoop(scf::ForOp loop) {

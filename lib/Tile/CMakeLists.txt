@@ -43,6 +43,7 @@ raddle_library(RaddleTile
   Transforms/DeferReductions.cpp
   Transforms/MergeLoads.cpp
   Transforms/NarrowSums.cpp
+  Transforms/OrderChains.cpp
   Transforms/ShareLoads.cpp
   Transforms/SinkOperations.cpp
   Transforms/Transforms.cpp

@@ -97,6 +97,10 @@ def SinkOperationsPass : Pass<"raddle-sink-operations", "::raddle::tile::KernelO
   }];
 }
 
+def OrderChainsPass : Pass<"raddle-order-chains", "::raddle::tile::KernelOp"> {
+  let summary = "Order the products of a serial step so that few tiles are held at once";
+}
+
 def DeferReductionsPass : Pass<"raddle-defer-reductions"> {
   let summary = "Combine lanes once after a loop, not on every trip";
   let description = [{

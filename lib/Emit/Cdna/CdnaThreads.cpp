@@ -157,9 +157,11 @@ std::array<Value, 2> CdnaThreads::pairUp(Value word, int64_t mask) {
   if (mask < 32)
     return {word,
             b.call("amdgcn.ds.swizzle", {word, b.i32(mask << 10 | 0x1f)}, i32)};
-  return {word,
-          b.call("amdgcn.ds.bpermute",
-                 {b.mul(b.apply<arith::XOrIOp>(lane, mask), 4), word}, i32)};
+  return {word, readAnyLane(word, b.apply<arith::XOrIOp>(lane, mask))};
+}
+
+Value CdnaThreads::readAnyLane(Value word, Value from) {
+  return b.call("amdgcn.ds.bpermute", {b.mul(from, 4), word}, word.getType());
 }
 
 Value CdnaThreads::readLane(Value word, Value from) {

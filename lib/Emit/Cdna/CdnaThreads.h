@@ -39,6 +39,7 @@ public:
                   tile::Combiner kind) override;
   mlir::Value readFirstLane(mlir::Value word) override;
   mlir::Value readLane(mlir::Value word, mlir::Value from) override;
+  mlir::Value readAnyLane(mlir::Value word, mlir::Value from) override;
   mlir::Value ballot(mlir::Value flag) override;
   mlir::Value vote(mlir::Value flag) override;
   mlir::Value widenFloat8(mlir::Value code, mlir::Type from) override;

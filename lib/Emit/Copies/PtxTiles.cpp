@@ -81,6 +81,11 @@ Value PtxTiles::stage(IssueOp op, StringRef fence) {
 
   // This warp has waited for the buffer's last product, but the others may not.
   threads.synchronizeRole();
+  // Whole matrices take a quarter of the instructions and of the addresses.
+  if (target.copy.isBulk && perWord == 2 && WarpTile::match(layout) &&
+      layout.collapse(1).getNumRegisters() == 2 && !layout.splitsRows())
+    storeMatrices(tile, type, b.both(row, -WarpTile::blockSide),
+                  std::exchange(words, {}));
   for (size_t first = 0; first < words.size(); first += count) {
     Point point =
         locate(layout.registers, perWord * static_cast<int64_t>(first));
@@ -188,9 +193,12 @@ void PtxTiles::storeMatrices(Value tile, SharedType type, Value top,
                              ArrayRef<Value> pairs) {
   constexpr int64_t registersPerStep = 4;
   for (int64_t first = 0; first < type.getColumns(); first += 16) {
+    int64_t bytes = type.getElementBytes(),
+            within = first % (type.getLayout().swizzle / bytes);
     Values operands = {
-        getSwizzledAddress(tile, type, b.add(b.rem(lane, 16), top),
-                           b.add(b.mul(b.div(lane, 16), 8), first))};
+        b.add(getSwizzledAddress(tile, type, b.add(b.rem(lane, 16), top),
+                                 b.add(b.mul(b.div(lane, 16), 8), within)),
+              type.getLayout().getLinearOffset(0, (first - within) * bytes))};
     llvm::append_range(operands, pairs.take_front(registersPerStep));
     pairs = pairs.drop_front(registersPerStep);
     b.ptx("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};",

@@ -34,8 +34,10 @@ void Wgmma::emit(IssueOp op) {
   else
     llvm::append_range(operands, getLhsRegisters(threads, op));
   // PTX lets nothing else read a factor's registers until the wait.
-  if (!sharedLhs && llvm::any_of(op.getLhs().getUsers(), [](Operation *user) {
-        return user->hasTrait<OpTrait::Elementwise>() ||
+  if (!sharedLhs && llvm::any_of(op.getLhs().getUsers(), [&](Operation *user) {
+        auto other = dyn_cast<IssueOp>(user);
+        return (other && other.getRhs() == op.getLhs()) ||
+               user->hasTrait<OpTrait::Elementwise>() ||
                isa<MaskOp, PermuteOp, StoreOp>(user);
       }))
     for (Value &word : llvm::drop_begin(operands, tied + 1))

@@ -70,8 +70,11 @@ bool PtxThreads::select(Operation *op) {
   }
   if (auto narrowing = dyn_cast<arith::TruncFOp>(op);
       narrowing &&
-      isa_and_present<arith::SelectOp, MaskOp>(
-          narrowing.getIn().getDefiningOp()) &&
+      (isa_and_present<arith::SelectOp, MaskOp>(
+           narrowing.getIn().getDefiningOp()) ||
+       op->hasAttr(anewAttr) ||
+       (llvm::any_of(op->getUsers(), llvm::IsaPred<arith::ExtFOp>) &&
+        llvm::any_of(op->getUsers(), llvm::IsaPred<IssueOp>))) &&
       getPacking(narrowing.getType()) == 2 &&
       getElementTypeOrSelf(narrowing.getIn()).isF32() &&
       isa<Float16Type, BFloat16Type>(
@@ -187,7 +190,10 @@ void PtxThreads::narrowInPairs(arith::TruncFOp op) {
   Values wide = registers.getElementsAs(op.getIn(), op.getType()), words;
   for (size_t first = 0; first < wide.size(); first += 2)
     words.push_back(
-        b.purePtx(text, ArrayRef(wide).slice(first, 2), b.getI32Type()));
+        op->hasAttr(anewAttr)
+            ? b.ptx(text, ArrayRef(wide).slice(first, 2), b.getI32Type())
+                  .front()
+            : b.purePtx(text, ArrayRef(wide).slice(first, 2), b.getI32Type()));
   registers[op] = words;
 }
 

@@ -65,6 +65,9 @@ Value Arithmetic::lower(Value value, Scope &scope) {
                       ? lowerOp(cast<OpResult>(value), home)
                       : lowerArgument(cast<BlockArgument>(value), home);
   home.builder->setLoc(outer);
+  // Each use spreads a vector anew, so that only the narrow one is held.
+  if (lowered.getDefiningOp<SpreadOp>())
+    return lowered;
   return home.values[value] = lowered;
 }
 
@@ -115,6 +118,8 @@ static bool isPower(Value x) {
 Value Arithmetic::lowerOp(OpResult value, Scope &home) {
   TileBuilder &b = *home.builder;
   Operation *op = value.getOwner();
+  if (Value vector = get<Frames>().lowerVector(value, home))
+    return vector;
   if (Value none = formula.steps ? get<Frames>().refuse(value, home) : nullptr)
     return none;
   if (Value entries = get<Tables>().readFromTable(value, home))

@@ -15,6 +15,7 @@
 
 #include "Analysis/Subscripts.h"
 #include "Formula/Mask.h"
+#include "Formula/Sample.h"
 
 using namespace mlir;
 using enum arith::CmpIPredicate;
@@ -165,10 +166,34 @@ Value Columns::lowerAll(ValueRange conditions, Run run, Value index,
   return kept;
 }
 
+/// Null unless `condition` depends on nothing but the place in the tile.
+Value Columns::lowerPattern(Value condition, Value column, Scope &home) {
+  Value row = findIndexAlong(0, condition, home);
+  Point shape = getShapeIn(condition, home);
+  if (!row || !Formula::isWhole(row) || !Formula::isWhole(column) ||
+      shape[1] > 64)
+    return nullptr;
+  SmallVector<int64_t> rows(shape[0]);
+  fuse::Sample sample;
+  for (int64_t down : llvm::seq(shape[0]))
+    for (int64_t across : llvm::seq(shape[1])) {
+      sample.set(row, down);
+      sample.set(column, across);
+      std::optional<int64_t> flag = sample.evaluate(condition);
+      if (!flag)
+        return nullptr;
+      rows[down] |= (*flag & 1) << across;
+    }
+  TileBuilder &b = *home.builder;
+  return PatternOp::create(b, b.typeOf(shape, b.getI1Type()), rows);
+}
+
 Value Columns::lowerRun(Value condition, Scope &home) {
   Value index = findIndexAlong(1, condition, home);
   if (!index || !condition.getType().isInteger(1))
     return nullptr;
+  if (Value pattern = lowerPattern(condition, index, home))
+    return pattern;
   fuse::Mask parts(condition);
   return llvm::all_of(parts,
                       [&](Value part) {

@@ -28,6 +28,8 @@ public:
   mlir::Value lowerRun(mlir::Value condition, Scope &home);
 
 private:
+  mlir::Value lowerPattern(mlir::Value condition, mlir::Value column,
+                           Scope &home);
   /// A comparison's `lhs - rhs` moves by `slope`, which is 0, 1 or -1, times
   /// the rank of a column. That is `pitch` for each whole `line` before it,
   /// plus its place in its own line if that `counts`.

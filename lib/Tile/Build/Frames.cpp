@@ -6,7 +6,9 @@
 
 #include "Frames.h"
 
+#include "Formula/Formula.h"
 #include "Grid.h"
+#include "Products.h"
 
 using namespace mlir;
 
@@ -15,6 +17,50 @@ namespace raddle::tile {
 void Frames::enterStep(Scope *scope) {
   main = scope;
   frames.clear();
+  vectors.clear();
+}
+
+/// The one index of tiles that `value` and its inputs have, if it is whole and
+/// they are more than arithmetic on positions.
+Value Frames::findVectorIndex(Value value, Scope &home) {
+  llvm::SmallSetVector<Value, 2> tiled;
+  bool isDear = false;
+  for (Value input : fuse::findInputs(value)) {
+    Operation *op = input.getDefiningOp();
+    if (op && (getBoundIndex(op) || isa<alg::CarriedOp, alg::RenameOp>(op)))
+      return nullptr;
+    if (isa_and_present<alg::IndexOp>(op) && home.find(input)->origin)
+      tiled.insert(input);
+    isDear |= isa_and_present<alg::ReadOp, alg::PrefixOp>(op);
+  }
+  return isDear && tiled.size() == 1 && Formula::isWhole(tiled[0]) ? tiled[0]
+                                                                   : nullptr;
+}
+
+Value Frames::lowerVector(Value value, Scope &home) {
+  if (!main || home.builder != main->builder || home.isSeldom() ||
+      !tiling.arrangement.isAccumulator() || !value.getType().isF32())
+    return nullptr;
+  Value index = findVectorIndex(value, home);
+  int64_t length = index ? Formula::getFixedSize(index).value_or(0) : 0;
+  if (length != tiling.arrangement.getRows() || length % target.lanes != 0)
+    return nullptr;
+  TileBuilder &b = *main->builder;
+  auto [entry, isNew] = vectors.try_emplace(
+      index.getAsOpaquePointer(), Arrangement{&target, target.lanes}, b);
+  auto &[narrow, scope] = entry->second;
+  narrow.restoreInsertionPoint(b.saveInsertionPoint());
+  if (isNew) {
+    scope = main->nest(narrow);
+    scope.canLoad = false;
+    scope.indices[index] = get<Grid>().bindColumns(
+        index, main->find(index)->origin, length, narrow);
+  }
+  Value row = lower(value, scope);
+  if (!isRegisterTile(row.getType()))
+    return row;
+  return SpreadOp::create(b, b.typeOf(getShapeIn(value, home), value.getType()),
+                          row);
 }
 
 /// Null unless one sub-tile has rows for all of `row`.
@@ -61,21 +107,13 @@ static alg::RenameOp findRename(Value value) {
   return nullptr;
 }
 
-Scope *Frames::findFor(Value value, Scope &scope) {
-  if (isHeld(value))
+Scope *Frames::findFor(const Factors &factors, Scope &scope) {
+  if (isHeld(factors.rhs))
     return enter(tiling.row, scope);
-  // A tile's rows are best the ones that it has already, or that memory has.
-  SmallVector<Value> rows;
-  if (alg::RenameOp rename = findRename(value))
-    rows = {rename.getTo().front()};
-  else if (formula.steps)
-    rows = llvm::filter_to_vector(formula.free.get(value), [&](Value index) {
-      return !formula.free.dependsOn(formula.steps.getStates()[0], index);
-    });
-  for (Value row : rows)
-    if (Scope *frame = enter(row, scope))
-      return frame;
-  return nullptr;
+  if (!formula.involvesReduction(factors.rhs))
+    return nullptr;
+  alg::RenameOp rename = findRename(factors.rhs);
+  return enter(rename ? rename.getTo().front() : factors.column, scope);
 }
 
 Scope &Frames::findFor(alg::TensorOp result, Scope &scope) {

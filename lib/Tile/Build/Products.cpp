@@ -240,7 +240,7 @@ Factor Products::lowerRhs(alg::ContractOp contract, const Factors &factors,
   std::optional<Boxes> boxes;
   if (!frames.isHeld(factors.rhs))
     boxes = findRhsBoxes(contract, factors, scope);
-  if (Scope *frame = boxes ? nullptr : frames.findFor(factors.rhs, scope))
+  if (Scope *frame = boxes ? nullptr : frames.findFor(factors, scope))
     return takeRhsFrom(*frame, contract, factors);
   if (!boxes) {
     get<Loads>().reportUncopied(factors.rhs, index, factors.column, scope,
@@ -262,7 +262,16 @@ Factor Products::lowerRhs(alg::ContractOp contract, const Factors &factors,
 Factor Products::takeRhsFrom(Scope &frame, alg::ContractOp contract,
                              const Factors &factors) {
   TileBuilder &b = *frame.builder;
-  Value index = contract.getIndex(), tile = lower(factors.rhs, frame);
+  Value index = contract.getIndex(), tile;
+  auto narrowing = factors.rhs.getDefiningOp<arith::TruncFOp>();
+  if (narrowing && narrowing.getIn().getDefiningOp<alg::CarriedOp>() &&
+      !narrowing->hasOneUse()) {
+    tile = b.convert<arith::TruncFOp>(lower(narrowing.getIn(), frame),
+                                      narrowing.getType());
+    tile.getDefiningOp()->setAttr(anewAttr, b.getUnitAttr());
+  } else {
+    tile = lower(factors.rhs, frame);
+  }
   if (mayOverhang(contract, factors.rhs, frame))
     tile = b.select(b.less(frame.find(index)->position, getSize(index, b)),
                     tile, b.zero(factors.rhs.getType()));
@@ -286,10 +295,10 @@ static bool isContiguousIn(Formula &formula, Value value, Value index) {
 }
 
 /// Computes the right factor in registers, for the product to pass through
-/// shared memory. Eight threads share a row, so their accesses coalesce.
+/// shared memory. At least eight threads share a row, so their accesses
+/// coalesce.
 Factor Products::stageRhs(alg::ContractOp contract, const Factors &factors,
                           Scope &scope) {
-  constexpr int64_t across = 8;
   Value index = contract.getIndex(), row = index, column = factors.column;
   bool transposed = isContiguousIn(formula, factors.rhs, index) ||
                     !(factors.atom->readsAcross || target.copy.transposes);
@@ -300,7 +309,9 @@ Factor Products::stageRhs(alg::ContractOp contract, const Factors &factors,
                       ? get<Ranges>().mayHoldUnkept(scope, /*endsInZeros=*/true)
                       : nullptr;
 
-  Point patch = {rows.extent / (warpgroupWarps * target.lanes / across),
+  int64_t threads = warpgroupWarps * target.lanes;
+  int64_t across = std::max(int64_t{8}, threads / rows.extent);
+  Point patch = {rows.extent / (threads / across),
                  std::gcd(columns.extent / across, int64_t{8})};
   auto build = [&](Scope &staging) {
     TileBuilder &b = *staging.builder;

@@ -24,16 +24,18 @@ using namespace mlir;
 namespace raddle::tile {
 
 void Steps::bindWholeIndices() {
+  std::map<int64_t, Binding> byExtent;
   for (Value index : formula.function.getOps<alg::IndexOp>()) {
     if (!Formula::isWhole(index))
       continue;
     auto extent = static_cast<int64_t>(llvm::alignTo(
         std::max<int64_t>(Formula::getFixedSize(index).value_or(0), 1),
         tiling.arrangement.getQuantum()));
-    Binding binding =
-        get<Grid>().bindColumns(index, builder.i64(0), extent, builder);
+    if (!byExtent.contains(extent))
+      byExtent[extent] =
+          get<Grid>().bindColumns(index, builder.i64(0), extent, builder);
     for (Scope &root : get<Grid>().roots)
-      root.indices[index] = binding;
+      root.indices[index] = byExtent[extent];
   }
 }
 
@@ -133,6 +135,7 @@ Values Steps::runSerially(const Pass &pass, Scopes homes, Range range,
             pass, scopes, inner,
             locate(pass.op, range, inner.add(first, inner.i64(number)), inner),
             own);
+      inner.getBlock()->getParentOp()->setAttr(stepsAttr, inner.getUnitAttr());
       if (group > 1)
         batchReads(*inner.getBlock());
       return own;
@@ -166,21 +169,37 @@ Values Steps::runPipelined(const Pass &pass, Scopes homes, Range range,
 
   b.setInsertionPoint(loop);
   TileBuilder inner = b.within(&block);
-  // The trips that a pipeline adds lie past the end, and leave the states
-  // alone.
+  // The trips that a pipeline adds lie past the end.
   Value exists = inner.less(loop.getTrip(), trips);
   Value position = inner.select(
       exists, locate(op, range, inner.widen(loop.getTrip()), inner), size);
   Values next = takeStep(pass, homes, inner, position, loop.getStates());
-  for (auto [own, old] : llvm::zip_equal(next, loop.getStates())) {
-    Values operands = inner.broadcastTogether({exists, own, old});
-    own = isRegisterTile(old.getType())
-              ? MaskOp::create(inner, operands[0], operands[1], operands[2])
-              : inner.select(exists, own, old);
-  }
   YieldOp::create(inner, next);
   b.setInsertionPointAfter(loop);
   return std::exchange(loop, LoopOp()).getResults();
+}
+
+/// Indices that lie alike give equal ops. Those of different sub-tiles stay
+/// apart, since each role runs its own.
+static void mergeEqualOps(ArrayRef<Operation *> ops) {
+  std::map<size_t, SmallVector<Operation *, 1>> known;
+  for (Operation *op : ops) {
+    if (!isPure(op) || op->getNumRegions() > 0)
+      continue;
+    SmallVector<Operation *, 1> &alike =
+        known[OperationEquivalence::computeHash(
+            op, OperationEquivalence::directHashValue,
+            OperationEquivalence::ignoreHashValue,
+            OperationEquivalence::IgnoreLocations)];
+    auto *twin = llvm::find_if(alike, [&](Operation *other) {
+      return OperationEquivalence::isEquivalentTo(
+          op, other, OperationEquivalence::IgnoreLocations);
+    });
+    if (twin == alike.end())
+      alike.push_back(op);
+    else
+      op->replaceAllUsesWith(*twin);
+  }
 }
 
 Values Steps::takeStep(const Pass &pass, Scopes homes, TileBuilder &b,
@@ -188,6 +207,7 @@ Values Steps::takeStep(const Pass &pass, Scopes homes, TileBuilder &b,
   alg::StepsOp op = pass.op;
   Values next;
   for (Scope &home : homes) {
+    Operation *mark = b.i64(0).getDefiningOp();
     Scope scope = home.nest(b);
     scope.inPipeline = op == tiling.loop;
     scope.indices[op.getIndex()] = {position};
@@ -201,6 +221,9 @@ Values Steps::takeStep(const Pass &pass, Scopes homes, TileBuilder &b,
     for (auto [value, old] : llvm::zip_equal(op.getNexts(), own))
       next.push_back(b.broadcast(lower(value, scope), getShape(old.getType())));
     get<Frames>().enterStep(nullptr);
+    if (!formula.products.empty())
+      mergeEqualOps(llvm::to_vector(llvm::make_pointer_range(
+          llvm::make_range(mark->getIterator(), b.getInsertionPoint()))));
   }
   return next;
 }

@@ -84,7 +84,10 @@ private:
       if (std::isinf(add(tiling).getScore()))
         return;
       tiling.loop = formula.steps;
-      if (aligned && formula.products.size() <= mostPipelinedProducts)
+      // Once ptxas has failed a schedule, the roles had better just take turns.
+      if (aligned && formula.steps.getMayOverrun() &&
+          !formula.function->hasAttr(spareRegistersAttr) &&
+          formula.products.size() <= mostPipelinedProducts)
         add(tiling);
     }
   }

@@ -55,7 +55,9 @@ static Candidate change(const Candidate &candidate, const Machine &machine,
 }
 
 void addTactics(Candidate &candidate, const Machine &machine) {
-  if (!takesTactics(candidate.tiling) || !candidate.estimate.fits)
+  // A block of steps lasts too long to gain, and has no registers to spare.
+  if (!takesTactics(candidate.tiling) || candidate.formula->steps ||
+      !candidate.estimate.fits)
     return;
   auto adopt = [&](auto Tactics::*member, auto value) {
     Candidate other = change(candidate, machine, member, value);
@@ -79,7 +81,7 @@ void addTactics(Candidate &candidate, const Machine &machine) {
 
 std::vector<Candidate> varyTactics(const Candidate &candidate,
                                    const Machine &machine) {
-  if (!takesTactics(candidate.tiling))
+  if (!takesTactics(candidate.tiling) || candidate.formula->steps)
     return {};
   const Tactics &own = candidate.tiling.tactics;
   std::vector<Candidate> others = {

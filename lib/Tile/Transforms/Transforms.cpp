@@ -21,6 +21,7 @@ void raddle::addTransformPasses(OpPassManager &pm) {
   pm.addPass(createChainSumsPass());
   pm.addPass(createShareLoadsPass());
   pm.addPass(createSinkOperationsPass());
+  pm.addPass(createOrderChainsPass());
 }
 
 LogicalResult tile::transform(KernelOp kernel) {
@@ -30,5 +31,6 @@ LogicalResult tile::transform(KernelOp kernel) {
   chainSums(kernel);
   LogicalResult shared = shareLoads(kernel);
   sinkOperations(kernel);
+  orderChains(kernel);
   return shared;
 }

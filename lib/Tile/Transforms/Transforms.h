@@ -24,6 +24,7 @@ void chainSums(KernelOp kernel);
 /// cannot.
 mlir::LogicalResult shareLoads(KernelOp kernel);
 void sinkOperations(KernelOp kernel);
+void orderChains(KernelOp kernel);
 
 /// Does what the passes of `addTransformPasses` do.
 mlir::LogicalResult transform(KernelOp kernel);
