@@ -32,7 +32,8 @@ constexpr double withResidents = 1.1;
 
 /// Where warps hold all their factors, a kernel that no solver must fit may
 /// want this many times the registers. It spills, and is then taken to be so
-/// slow that it only wins over leaving the tensor cores.
+/// slow that it only wins over leaving the tensor cores. A chunk of steps
+/// spills a tile once for several products, and loses far less.
 constexpr double mostOverflow = 1.5, withSpills = 8;
 
 /// The instructions that fit the cache. Longer code is fetched again on every
@@ -154,8 +155,11 @@ private:
     estimate.registers =
         estimateRegisters(kernel, 0).peak + machine.roles.reservedRegisters;
     bool spills = !fitsRegisters(kernel, estimate.registers, machine);
+    bool takesSteps =
+        llvm::any_of(kernel.getOps<scf::ForOp>(),
+                     [](Operation *loop) { return loop->hasAttr(stepsAttr); });
     bool maySpill =
-        loops.empty() && machine.target->toleratesSpills &&
+        loops.empty() && (machine.target->toleratesSpills || takesSteps) &&
         !kernel.collect<ProductOp>().empty() &&
         fitsRegisters(
             kernel,
@@ -168,7 +172,7 @@ private:
                                  }) &&
                     (!spills || maySpill);
     if (spills && maySpill)
-      estimate.risk *= withSpills;
+      estimate.risk *= takesSteps ? mostOverflow : withSpills;
   }
 
   /// The cost of the serial loops that hold asynchronous products.

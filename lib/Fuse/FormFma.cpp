@@ -7,7 +7,7 @@
 // Rewrites `p * c + x` as one `math.fma`, where p is computed from a matrix
 // product and x from no reduction at all. That drops one rounding. Any other
 // multiply-add is left alone, since in `x * c - max(x) * c` the two roundings
-// cancel and a fused one would not.
+// cancel and a fused one would not. What a step adds to its state is fused too.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,8 +40,31 @@ bool mayCancelMaximum(Operation *difference, arith::MulFOp scaled) {
          llvm::any_of(difference->getUsers(), isExponential);
 }
 
+/// Follows the sums and selects that `value` is made of.
+void fuseState(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!isa_and_present<arith::AddFOp, arith::SelectOp>(op))
+    return;
+  for (Value operand : llvm::to_vector(op->getOperands()))
+    if (operand.hasOneUse())
+      fuseState(operand);
+  for (unsigned side : {1, 0})
+    if (auto mul = op->getOperand(side).getDefiningOp<arith::MulFOp>();
+        mul && isa<arith::AddFOp>(op) && mul->hasOneUse())
+      return value.replaceAllUsesWith(ScalarBuilder(op).make<math::FmaOp>(
+          mul.getLhs(), mul.getRhs(), op->getOperand(1 - side)));
+}
+
 struct FormFma : impl::FormFmaBase<FormFma> {
   void runOnOperation() override {
+    // Tensor cores add to a state themselves.
+    if (auto all = getOperation().getOps<alg::StepsOp>(); !all.empty()) {
+      if (getOperation().getOps<alg::ContractOp>().empty())
+        for (alg::StepsOp steps : all)
+          for (OpOperand &next : steps.getNextsMutable())
+            fuseState(next.get());
+      return eraseDeadOps(getOperation());
+    }
     DenseMap<Value, Origin> origins;
     getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) {
       if (auto sweep = dyn_cast<alg::SweepOp>(op))

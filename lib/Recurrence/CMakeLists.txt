@@ -4,6 +4,7 @@ raddle_library(RaddleRecurrence
   Chunks.cpp
   Consumers.cpp
   Hoist.cpp
+  Intervals.cpp
   Linear.cpp
   LowerScans.cpp
   MatrixForms.cpp
@@ -13,6 +14,7 @@ raddle_library(RaddleRecurrence
   PrefixForm.cpp
   Recurrence.cpp
   Scans.cpp
+  ShrinkStates.cpp
   SplitTime.cpp
   StageWriter.cpp
   StateSpace.cpp

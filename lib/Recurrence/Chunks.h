@@ -52,6 +52,8 @@ struct Chunked {
   Recurrence fast;
   /// The state that is then not finite at the end.
   std::optional<size_t> suspect;
+  /// Null, or an axis of the state that its products have along their columns.
+  mlir::Value columns = nullptr;
 };
 
 } // namespace raddle::fuse

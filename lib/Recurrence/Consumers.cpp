@@ -220,6 +220,7 @@ void Consumers::takeValue(Value value, const Replacements &names) {
   Value own = importer.import(value, names);
   if (!stored.contains(own))
     stored[own] = recurrence.addOutput(own, orderLike(b, b.free.get(own), own));
+  recurrence.outputs[stored.at(own)].mayRound = true;
   SmallVector<Value> subscripts = recurrence.outputs[stored.at(own)].places;
   for (Value &subscript : subscripts)
     if (auto name =
@@ -228,7 +229,7 @@ void Consumers::takeValue(Value value, const Replacements &names) {
       subscript = name->first;
   replacements.emplace_back(
       stored.at(own), [this, value, subscripts](Value made) mutable {
-        value.replaceAllUsesWith(b.read(made, subscripts));
+        value.replaceAllUsesWith(b.widen(b.read(made, subscripts)));
       });
 }
 
@@ -301,9 +302,9 @@ void Consumers::takeNeeded(bool storesAll) {
     else
       leavesReaders = true;
   };
-  for (Operation *user : llvm::to_vector(scan->getUsers()))
-    if (!sources.contains(user->getResult(0)) && !user->use_empty())
-      take(*ScanRead::match(user->getResult(0)));
+  for (ScanRead read : findReads(scan))
+    if (!sources.contains(read.op))
+      take(read);
 
   // Importing has left users of its own, which nothing needs.
   DenseSet<Operation *> live = {b.func.front().getTerminator()};
@@ -316,7 +317,9 @@ void Consumers::takeNeeded(bool storesAll) {
       continue;
     Value value = op.getResult(0);
     auto source = sources.find(value);
-    if (source != sources.end() && isa<alg::ReduceOp>(op))
+    if (source != sources.end() && source->second.isNarrow &&
+        value.getType().getIntOrFloatBitWidth() >= 32 &&
+        b.free.get(value).size() == source->second.indices.size())
       takeValue(value, getNames(source->second.read));
     else if (source != sources.end() && isa<alg::ReadOp>(op))
       take(source->second.read);
@@ -328,9 +331,21 @@ void Consumers::takeNeeded(bool storesAll) {
 /// Later kernels take the step's sums as data, so that their rows do not mix.
 void Consumers::cutProbes() {
   DenseSet<Value> stateful = findDependents(b.func, scan.getStates());
-  for (auto sum : collect<alg::ReduceOp>(b.func))
-    if (stateful.contains(sum) && !sum->use_empty())
-      takeValue(sum, Replacements());
+  for (auto sum : collect<alg::ReduceOp>(b.func)) {
+    if (!stateful.contains(sum) || sum->use_empty())
+      continue;
+    // With all that is done to it alone, it can be a factor as it is stored.
+    Value value = sum;
+    while (value.hasOneUse()) {
+      Operation *user = *value.user_begin();
+      if (!user->hasTrait<OpTrait::Elementwise>() ||
+          user->getResult(0).getType() != sum.getType() ||
+          b.free.get(user->getResult(0)).size() > b.free.get(sum).size())
+        break;
+      value = user->getResult(0);
+    }
+    takeValue(value, Replacements());
+  }
 }
 
 /// A step that leaves the states alone is needed only for what it stores.

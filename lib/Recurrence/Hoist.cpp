@@ -26,8 +26,8 @@ static bool isCheaperInStep(Expander &b, alg::ReduceOp sum) {
          b.setting.count(b.free.get(sum).getArrayRef()) > farLarger * largest;
 }
 
-/// If `index` enters `value` only through one computed subscript, as the steps
-/// of packed sequences do: that, and the size of its axis.
+/// If `index` and others enter `value` only through one computed subscript, as
+/// the steps of packed sequences do: that, and the size of its axis.
 static std::pair<Value, Attribute> findPosition(Expander &b, Value value,
                                                 Value index) {
   for (Value input : findInputs(value))
@@ -50,8 +50,10 @@ static std::pair<Value, Attribute> findPosition(Expander &b, Value value,
                               });
         };
         if (llvm::all_of(findInputs(value), isOnlySubscript) &&
-            !b.free.dependsOn(Mapper(b, {{subscript, b.integer(0)}})(value),
-                              index))
+            llvm::set_intersection(
+                b.free.get(Mapper(b, {{subscript, b.integer(0)}})(value)),
+                b.free.get(subscript))
+                .empty())
           return {subscript, size};
       }
   return {};

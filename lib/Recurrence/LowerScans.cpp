@@ -63,6 +63,7 @@ private:
     fusion.addPass(createSimplify());
     fusion.addPass(createLiftMasks());
     fusion.addPass(createLowerWholeReductions());
+    fusion.addPass(createFormFma());
     auto finish = [&](func::FuncOp stage) {
       return runPipeline(fusion, stage);
     };
@@ -70,8 +71,6 @@ private:
     StageWriter writer(b, symbols, finish);
     Methods methods(b, writer);
 
-    separateSums(b);
-    cleanUp(b.func);
     while (!b.func.getOps<alg::ScanOp>().empty()) {
       b.startAt(b.func.front().getTerminator());
       if (!lowerSome(b, methods, /*storesAll=*/false) &&

@@ -32,7 +32,7 @@ public:
              int64_t length)
       : b(b), steps(steps), space(space), chunks(b, steps, length),
         u(chunks.addMember("out")), s(chunks.addMember("in")),
-        form{chunks.start(), 0}, state(form.fast.states.front().old) {}
+        form{chunks.start(), 0, space.d}, state(form.fast.states.front().old) {}
 
 protected:
   /// `x` as a sum of bf16, of which a second has 8 more bits.
@@ -100,10 +100,18 @@ protected:
       form.fast.outputs.push_back(output.isFinal || output.period > 0
                                       ? chunks.keepState(output, form.fast)
                                       : chunks.spread(output, u, map));
+    Recurrence written = steps;
+    for (Recurrence *own : {&form.fast, &written})
+      for (Recurrence::Output &output : own->outputs)
+        if (output.mayRound && output.element.isF32() &&
+            space.operandType.isBF16()) {
+          output.value = roundTo(b, output.value, space.operandType);
+          output.element = space.operandType;
+        }
     return writer.write(form, "chunked",
                         "it takes " + Twine(chunks.length) +
                             " steps at a time as matrix products; " + how,
-                        &steps);
+                        &written);
   }
 
   Expander &b;

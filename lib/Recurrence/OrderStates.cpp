@@ -11,7 +11,8 @@
 
 #include "Formula/Inline.h"
 #include "Formula/Stages.h"
-#include "Scans.h"
+#include "Pairing.h"
+#include "Simplify.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "raddle/Recurrence/Passes.h"
 #include "llvm/ADT/BitVector.h"
@@ -196,7 +197,27 @@ static void readResults(Expander &b, alg::ScanOp scan) {
     }
 }
 
+/// Applies one rule that leaves a smaller scan, if any suits.
+static bool simplifySome(Expander &b) {
+  bool hasChanged = llvm::any_of(collect<alg::ScanOp>(b.func), [&](auto scan) {
+    b.startAt(b.func.front().getTerminator());
+    b.setLoc(scan.getLoc());
+    return scan.getStates().size() == 1 &&
+           (factorStart(b, scan) || tabulateIntervals(b, scan) ||
+            carryReadout(b, scan));
+  });
+  sortTopologically(&b.func.front());
+  cleanUp(b.func);
+  return hasChanged;
+}
+
 static LogicalResult orderStates(Expander &b) {
+  DenseSet<Value> inSteps;
+  for (Value state : b.func.getOps<alg::StateOp>())
+    inSteps.insert_range(findDependents(b.func, state));
+  for (alg::ReduceOp reduce : collect<alg::ReduceOp>(b.func))
+    if (!inSteps.contains(reduce))
+      formPrefix(b, reduce);
   if (b.func.getOps<alg::StateOp>().empty())
     return success();
   cleanUp(b.func);
@@ -222,6 +243,9 @@ static LogicalResult orderStates(Expander &b) {
     }
   sortTopologically(&b.func.front());
   cleanUp(b.func);
+  do
+    separateSums(b);
+  while (simplifySome(b));
   return success();
 }
 

@@ -86,7 +86,31 @@ static Value separatePairing(Expander &b, alg::ReduceOp sum, Value term,
   return total;
 }
 
+/// Makes one sum of a sum of sums of large states.
+static void joinSums(Expander &b) {
+  for (alg::ReduceOp outer : collect<alg::ReduceOp>(b.func)) {
+    auto inner = outer.getValue().getDefiningOp<alg::ReduceOp>();
+    if (!isSumOfFloats(outer) || !isSumOfFloats(inner) || !inner->hasOneUse() ||
+        findWideReads(b, inner.getValue()).empty())
+      continue;
+    alg::IndexSet indices(llvm::from_range, outer.getIndices());
+    auto isCaptured = [&](Value index) {
+      return indices.contains(index) ||
+             (outer.getMask() && b.free.dependsOn(outer.getMask(), index));
+    };
+    if (llvm::any_of(inner.getIndices(), isCaptured))
+      continue;
+    indices.insert_range(inner.getIndices());
+    b.startAt(outer);
+    outer.replaceAllUsesWith(b.make<alg::ReduceOp>(
+        inner.getKind(), inner.getValue(), indices.getArrayRef(),
+        b.both(outer.getMask(), inner.getMask()), inner.getOperandTypeAttr()));
+  }
+  eraseDeadOps(b.func);
+}
+
 void separateSums(Expander &b) {
+  joinSums(b);
   for (alg::ReduceOp sum : collect<alg::ReduceOp>(b.func)) {
     b.startAt(sum);
     SmallVector<ScanRead> reads = findWideReads(b, sum.getValue());
@@ -223,8 +247,9 @@ private:
     SmallVector<Value> axes =
         importers[side].addBorders(0, chunks.length, /*atEnd=*/false);
     axes.front() = chunks.number;
-    return b.read(methods.lower(importers[side].recurrence).tensors.front(),
-                  axes);
+    importers[side].recurrence.outputs.front().mayRound = true;
+    return b.widen(b.read(
+        methods.lower(importers[side].recurrence).tensors.front(), axes));
   }
 
   /// A matrix product, as a tensor of its own.

@@ -39,6 +39,9 @@ struct Recurrence {
     /// If the value is a state that is kept only at the borders between runs of
     /// so many steps.
     int64_t period = 0;
+    /// Whether it only passes a sum to later kernels, and so need be no finer
+    /// than the factors of that.
+    bool mayRound = false;
   };
 
   /// Adds a state, whose `next` is still to be set.

@@ -80,6 +80,29 @@ bool ScanRead::isRenaming() const {
       });
 }
 
+void ScanRead::replaceWith(Expander &b, Value value) {
+  Replacements places;
+  Value exists;
+  for (auto [axis, subscript] :
+       llvm::zip_equal(getAxes(), op.getSubscripts())) {
+    if (subscript != axis)
+      places[axis] = subscript;
+    if (!isRenaming())
+      exists = b.both(exists, b.isInside(subscript, getSizeExpr(axis)));
+  }
+  value = b.substitute(value, places);
+  op.replaceAllUsesWith(
+      exists ? b.select(exists, value, b.zero(value.getType())) : value);
+}
+
+SmallVector<ScanRead> findReads(alg::ScanOp scan) {
+  SmallVector<ScanRead> reads;
+  for (Operation *user : scan->getUsers())
+    if (!user->use_empty())
+      reads.push_back(*ScanRead::match(user->getResult(0)));
+  return reads;
+}
+
 alg::ScanOp makeScan(ProgramBuilder &b, Value index, ValueRange axes,
                      Value init, bool reverse,
                      function_ref<Value(Value)> step) {

@@ -30,12 +30,17 @@ struct ScanRead {
   mlir::ValueRange getAxes() const;
   /// Whether it takes each element once, under indices of the same sizes.
   bool isRenaming() const;
+  /// Has its users take `value`, which is in terms of the scan's own indices.
+  void replaceWith(Expander &b, mlir::Value value);
 
   alg::ReadOp op;
   alg::ScanOp scan;
   size_t state = 0;
   Kind kind = Before;
 };
+
+/// Those that have users.
+llvm::SmallVector<ScanRead> findReads(alg::ScanOp scan);
 
 /// Makes a scan of one state, and returns it. `step` maps the state to the
 /// next.

@@ -184,6 +184,10 @@ Lowered StageWriter::write(const Chunked &form, StringRef outcome,
   SmallVector<Value> fast, serial;
   alg::StepsOp steps = draft.addSteps(form.fast, fast);
   report(steps, outcome, detail);
+  if (form.columns)
+    draft.copy(form.columns)
+        .getDefiningOp()
+        ->setAttr(alg::kWholeAttr, b.getUnitAttr());
   if (form.suspect) {
     draft.addSteps(*written, serial);
     alg::RewriteOp::create(draft.b, fast, serial,

@@ -212,11 +212,12 @@ void Loads::addChecks(LoadOp load, Boxes boxes, int64_t rows) {
 Value Loads::load(Boxes boxes, Scope &scope, bool scrub) {
   Scope &home = scrub ? scope : findHome(boxes.read, scope);
   TileBuilder &b = *home.builder;
-  auto getOrigin = [&](Value index) -> const void * {
-    return scope.find(index)->origin.getAsOpaquePointer();
+  auto getSpan = [&](Value index) {
+    const Binding &own = *scope.find(index);
+    return Span(own.origin.getAsOpaquePointer(), own.extent);
   };
-  std::tuple key(boxes.read.getOperation(), b.getBlock(), getOrigin(boxes.row),
-                 getOrigin(boxes.column), scrub, boxes.transposed,
+  std::tuple key(boxes.read.getOperation(), b.getBlock(), getSpan(boxes.row),
+                 getSpan(boxes.column), scrub, boxes.transposed,
                  boxes.interleaved, boxes.element.isTF32());
   if (auto known = loads.find(key); known != loads.end())
     return known->second;

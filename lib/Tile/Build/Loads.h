@@ -41,14 +41,17 @@ public:
   mlir::Value transpose(mlir::Value tile, bool interleaved, TileBuilder &b);
 
 private:
+  /// The origin and the extent of a tile along an index.
+  using Span = std::pair<const void *, int64_t>;
+
   /// Empty if a copy can bring those boxes, which it then completes.
   llvm::StringRef findObstacle(Boxes &boxes, Scope &scope);
   void addChecks(LoadOp load, Boxes boxes, int64_t rows);
   Values lowerOrigin(Boxes boxes, mlir::Value firstRow, Scope &scope,
                      TileBuilder &b);
 
-  std::map<std::tuple<mlir::Operation *, mlir::Block *, const void *,
-                      const void *, bool, bool, bool, bool>,
+  std::map<std::tuple<mlir::Operation *, mlir::Block *, Span, Span, bool, bool,
+                      bool, bool>,
            mlir::Value>
       loads;
 };

@@ -88,6 +88,12 @@ std::vector<Candidate> Ranking::shortlist(size_t count) const {
         return other.estimate.registers <= modest->estimate.registers;
       }))
     chosen.push_back(*modest);
+  // Steps lose little without a pipeline.
+  if (const Candidate *serial =
+          llvm::find_if(fitting, [](auto &c) { return !c.tiling.loop; });
+      count > 1 && formula.steps && serial != fitting.end() &&
+      llvm::all_of(chosen, [](auto &c) { return c.tiling.loop; }))
+    chosen.push_back(*serial);
   rank(chosen);
   if (count > 1 && llvm::all_of(chosen, [](auto &c) { return c.tiling.loop; }))
     chosen.push_back(*llvm::min_element(fitting, [](auto &a, auto &b) {

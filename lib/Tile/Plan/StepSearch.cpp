@@ -49,9 +49,14 @@ public:
                       [&](Value a, Value b) { return fill(a) > fill(b); });
     for (Value column : widest > 0 ? ArrayRef(axes).take_back()
                                    : ArrayRef(axes).take_front(2)) {
+      // Rows share the reads that lack their index.
+      SmallVector<Value> rows = axes;
+      llvm::stable_sort(rows, [&](Value a, Value b) {
+        return countSharedReads(a) > countSharedReads(b);
+      });
       int tried = 0;
-      for (Value row : axes)
-        if (!row || (row != column && tried++ < (widest > 0 ? 2 : 1)))
+      for (Value row : rows)
+        if (!row || (row != column && tried++ < 2))
           tryBlocked(row, column);
     }
     rank(found);
@@ -62,6 +67,15 @@ public:
 private:
   double fill(Value index) const {
     return index ? std::min(formula.getTypicalSize(index), 128.0) : 0;
+  }
+
+  int64_t countSharedReads(Value index) const {
+    constexpr double fewestRows = 8;
+    if (fill(index) < fewestRows)
+      return -1;
+    return llvm::count_if(
+        formula.function.getOps<alg::ReadOp>(),
+        [&](Value read) { return !formula.free.dependsOn(read, index); });
   }
 
   const Estimate &add(const Tiling &tiling) {
