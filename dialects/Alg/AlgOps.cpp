@@ -324,9 +324,8 @@ LogicalResult StepsOp::verify() {
     return carried && carried.getIndex() == getIndex();
   };
   TypeRange types = getResultTypes();
-  if (types.empty() || !llvm::all_of(getStates(), isOwn) ||
-      getStates().getTypes() != types || getInits().getTypes() != types ||
-      getNexts().getTypes() != types)
+  if (!llvm::all_of(getStates(), isOwn) || getStates().getTypes() != types ||
+      getInits().getTypes() != types || getNexts().getTypes() != types)
     return emitOpError("needs an alg.carried at its index, a first and a next "
                        "value for each result");
   return success();

@@ -87,6 +87,7 @@ def Alg_StepsOp : Alg_Op<"steps", [MemoryEffects<[MemWrite]>, AttrSizedOperandSe
     `alg.carried` ops in `states`. Each step writes its part of the results that
     depend on the index. A step at which `needed` is false may be left out.
     If it `may_overrun`, a step past the end changes and stores nothing.
+    With no states, a whole index gives the rows of its tiles.
 
     ```mlir
     %final = alg.steps over(%t) carry(%old) from(%zero) to(%new) : f32
@@ -98,8 +99,8 @@ def Alg_StepsOp : Alg_Op<"steps", [MemoryEffects<[MemWrite]>, AttrSizedOperandSe
   let results = (outs Variadic<Alg_Number>:$results);
   let assemblyFormat = [{
     `over` `(` $index `)` (`reverse` $reverse^)? (`where` $needed^)?
-    `carry` `(` $states `)` `from` `(` $inits `)` `to` `(` $nexts `)` attr-dict `:` type($states)
-    `` custom<SameTypes>(ref(type($states)), type($inits))
+    `carry` `(` $states `)` `from` `(` $inits `)` `to` `(` $nexts `)` attr-dict
+    (`:` type($states)^)? `` custom<SameTypes>(ref(type($states)), type($inits))
     `` custom<SameTypes>(ref(type($states)), type($nexts))
     `` custom<SameTypes>(ref(type($states)), type($results))
   }];

@@ -20,8 +20,8 @@ inline constexpr llvm::StringLiteral polynomialAttr = "tile.polynomial";
 inline constexpr llvm::StringLiteral ofPowerAttr = "tile.of_power";
 /// On an `scf.for` that takes the steps of a recurrence.
 inline constexpr llvm::StringLiteral stepsAttr = "tile.steps";
-/// On a narrowing that is repeated, since to hold the first would take
-/// registers.
+/// On an op that is repeated, since to hold the first result would take
+/// registers. It numbers the copies.
 inline constexpr llvm::StringLiteral anewAttr = "tile.anew";
 
 /// The attribute of a loop that holds its trips at the typical sizes.

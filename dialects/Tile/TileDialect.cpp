@@ -30,7 +30,8 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
   bool isValid =
       llvm::StringSwitch<bool>(attr.getName())
           .Case(polynomialAttr, number && number.getValue().ule(8))
-          .Cases({ofPowerAttr, anewAttr, stepsAttr}, isa<UnitAttr>(value))
+          .Cases({ofPowerAttr, stepsAttr}, isa<UnitAttr>(value))
+          .Case(anewAttr, isa<IntegerAttr>(value))
           .Cases({typicalTripsAttr, typicalMaskedAttr, typicalShareAttr,
                   typicalRowAttr, typicalElementsAttr},
                  isa<FloatAttr>(value))

@@ -3,15 +3,17 @@ raddle_passes(Recurrence)
 raddle_library(RaddleRecurrence
   Chunks.cpp
   Consumers.cpp
+  Halving.cpp
   Hoist.cpp
   Intervals.cpp
   Linear.cpp
   LowerScans.cpp
-  MatrixForms.cpp
+  MatrixForm.cpp
   Methods.cpp
   OrderStates.cpp
   Pairing.cpp
   PrefixForm.cpp
+  Prepare.cpp
   Recurrence.cpp
   Scans.cpp
   ShrinkStates.cpp

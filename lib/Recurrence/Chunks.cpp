@@ -50,6 +50,18 @@ Value Chunks::precedes(Value first, Value second) {
   return steps.reverse ? b.less(second, first) : b.less(first, second);
 }
 
+Value Chunks::isInLaterHalf(Value member, int64_t size) {
+  return b.equal(b.remainder(b.quotient(member, size), 2),
+                 b.integer(steps.reverse ? 0 : 1));
+}
+
+Value Chunks::follows(Value member, Value earlier, int64_t size) {
+  return b.both(isInLaterHalf(member, size),
+                b.equal(b.quotient(member, size),
+                        b.plus(b.quotient(earlier, size),
+                               b.integer(steps.reverse ? -1 : 1))));
+}
+
 /// For a comparison that is linear in `index`: whether later positions pass it
 /// more easily.
 static std::optional<bool> findDirection(Expander &b, Value condition,

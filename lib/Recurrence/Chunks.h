@@ -28,6 +28,10 @@ public:
   mlir::Value at(mlir::Value value, mlir::Value member, mlir::Value otherwise);
   /// Whether the step at one member comes before that at another.
   mlir::Value precedes(mlir::Value first, mlir::Value second);
+  /// Whether `member` is in the later of two neighbouring blocks of `size`.
+  mlir::Value isInLaterHalf(mlir::Value member, int64_t size);
+  /// Whether it is, and `earlier` is in the other.
+  mlir::Value follows(mlir::Value member, mlir::Value earlier, int64_t size);
 
   /// A recurrence over the chunks, with one state like the first of the steps.
   Recurrence start();

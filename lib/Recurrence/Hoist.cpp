@@ -59,7 +59,7 @@ static std::pair<Value, Attribute> findPosition(Expander &b, Value value,
   return {};
 }
 
-static Value store(Expander &b, Value value, Value index) {
+Value storeForAllSteps(Expander &b, Value value, Value index) {
   Value own, picked;
   if (auto [position, size] = findPosition(b, value, index); position) {
     // One more element stands for all positions that are out of range.
@@ -89,7 +89,7 @@ void hoistReductions(Expander &b, ArrayRef<Value *> roots, Value index) {
         !canStore(indices.getArrayRef()) ||
         llvm::none_of(findInputs(value), fills))
       return nullptr;
-    return store(b, value, index);
+    return storeForAllSteps(b, value, index);
   });
   for (Value *root : roots)
     *root = hoist(*root);

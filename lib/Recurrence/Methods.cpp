@@ -12,8 +12,8 @@ using namespace mlir;
 
 namespace raddle::fuse {
 
-/// What splitting time must gain, for the memory and the kernels that it adds.
-constexpr double kWorthSplitting = 1.15;
+/// What a way must gain, if it adds kernels and the memory between them.
+constexpr double kWorthKernels = 1.15;
 
 static void keepFaster(Lowered &best, Lowered other, double margin = 1) {
   if (other.cycles * margin < best.cycles)
@@ -35,8 +35,9 @@ Lowered Methods::lowerAsMatrix(const Recurrence &recurrence,
   if (!columns || columns.getInt() > kLongestTile)
     return decline("index " + getName(space->d) +
                    " needs a fixed size of at most " + Twine(kLongestTile));
-  if (b.free.dependsOn(space->decay, space->e) && !space->readouts.empty())
-    return decline("its decay differs along an index that its readouts keep");
+  if (space->probe.query && (b.free.dependsOn(space->decay, space->e) ||
+                             b.free.dependsOn(space->gain, space->e)))
+    return decline("its decay differs along an index that its probe keeps");
 
   // Multiplying out leaves sums that need no state.
   SmallVector<Value *> roots;
@@ -47,9 +48,15 @@ Lowered Methods::lowerAsMatrix(const Recurrence &recurrence,
       roots.push_back(&write.value);
   hoistReductions(b, roots, recurrence.index);
 
-  Lowered lowered = (b.free.dependsOn(space->decay, space->d)
-                         ? lowerByResponses
-                         : lowerByScores)(b, writer, recurrence, *space);
+  Lowered lowered =
+      lowerByProducts(b, writer, recurrence, *space, /*isPrepared=*/false);
+  // Otherwise a chunk has just one product that needs no state.
+  if (space->probe.query || b.free.dependsOn(space->decay, space->d))
+    keepFaster(
+        lowered,
+        lowerByProducts(b, writer, recurrence, *space, /*isPrepared=*/true),
+        kWorthKernels);
+
   obstacle = lowered ? "the chunk form is predicted to be slower"
                      : "no tile holds the chunk form";
   return lowered;
@@ -99,7 +106,7 @@ Lowered Methods::lower(Recurrence recurrence) {
   if (std::optional<Line> step = Line::findStep(b, recurrence))
     for (int64_t length : choosePartLengths(b.setting, recurrence))
       keepFaster(split, splitTime(b, *this, recurrence, *step, length));
-  keepFaster(best, split, kWorthSplitting);
+  keepFaster(best, split, kWorthKernels);
   return best;
 }
 

@@ -36,14 +36,16 @@ private:
 Lowered lowerByPrefix(Expander &b, StageWriter &writer,
                       const Recurrence &recurrence, const Line &step);
 
-/// The chunk form, for a decay that is the same along d.
-Lowered lowerByScores(Expander &b, StageWriter &writer,
-                      const Recurrence &recurrence, const StateSpace &space);
+/// The chunk form: many steps at a time, as matrix products.
+Lowered lowerByProducts(Expander &b, StageWriter &writer,
+                        const Recurrence &recurrence, const StateSpace &space,
+                        bool isPrepared);
 
-/// The chunk form for any decay along d. An earlier kernel finds what each step
-/// of a chunk adds to the later ones.
-Lowered lowerByResponses(Expander &b, StageWriter &writer,
-                         const Recurrence &recurrence, const StateSpace &space);
+/// Has `form` read the matrices that need neither its state nor the axis `kept`
+/// from an earlier stage, whose tiles have `row` for their rows. Returns that
+/// stage's cycles, which are infinite if there is none.
+double prepareChunks(Expander &b, StageWriter &writer, Chunked &form,
+                     mlir::Value row, mlir::Value kept);
 
 /// Runs parts of `length` steps side by side, once from no state and once from
 /// their true ones.

@@ -165,7 +165,7 @@ public:
       }
       d = space->d;
       e = e ? e : space->e;
-      if (space->probe || space->e != e || !isSummed(e) ||
+      if (space->probe.query || space->e != e || !isSummed(e) ||
           b.free.dependsOn(space->decay, e))
         return false;
       spaces[side] = *space;

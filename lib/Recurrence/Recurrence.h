@@ -100,6 +100,9 @@ llvm::SmallVector<mlir::Value> orderLike(Expander &b, alg::IndexSet indices,
 /// Whether `value` is the integer or real `number`.
 bool equals(mlir::Value value, int number);
 
+/// `value`, read from a tensor that holds it for each position of `index`.
+mlir::Value storeForAllSteps(Expander &b, mlir::Value value, mlir::Value index);
+
 /// Has the steps over `index` read the reductions that need no state from
 /// tensors, which earlier kernels compute for all steps at once.
 void hoistReductions(Expander &b, llvm::ArrayRef<mlir::Value *> roots,

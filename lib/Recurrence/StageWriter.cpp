@@ -161,11 +161,14 @@ static void markWholeIndices(func::FuncOp stage) {
   constexpr int64_t longest = 1 << 14;
   for (Operation &op : stage.front()) {
     SmallVector<Value> indices;
-    if (isa<alg::RenameOp>(op))
-      indices = op.getOperands().drop_front();
-    else if (isa<alg::ReduceOp, alg::ContractOp>(op) &&
-             isStateful(op.getResult(0)))
+    if (auto rename = dyn_cast<alg::RenameOp>(op)) {
+      for (auto [from, to] : llvm::zip_equal(rename.getFrom(), rename.getTo()))
+        if (from != to)
+          indices.append({from, to});
+    } else if (isa<alg::ReduceOp, alg::ContractOp>(op) &&
+               isStateful(op.getResult(0))) {
       indices = alg::getBoundIndices(&op);
+    }
     for (Value value : indices)
       if (auto index = value.getDefiningOp<alg::IndexOp>())
         if (auto size = dyn_cast<IntegerAttr>(index.getSize());
@@ -183,7 +186,8 @@ Lowered StageWriter::write(const Chunked &form, StringRef outcome,
   Draft draft(*this);
   SmallVector<Value> fast, serial;
   alg::StepsOp steps = draft.addSteps(form.fast, fast);
-  report(steps, outcome, detail);
+  if (!outcome.empty())
+    report(steps, outcome, detail);
   if (form.columns)
     draft.copy(form.columns)
         .getDefiningOp()

@@ -164,8 +164,16 @@ private:
   }
 
   void deriveStep() {
+    Value step = state.next, taken = b.boolean(true);
+    if (auto select = step.getDefiningOp<arith::SelectOp>();
+        select && select.getFalseValue() == state.old &&
+        !isStateful(select.getCondition()) &&
+        !varies(select.getCondition(), space.d)) {
+      step = select.getTrueValue();
+      taken = select.getCondition();
+    }
     llvm::MapVector<Value, Value> writes;
-    for (const Term &term : expand(state.next))
+    for (const Term &term : expand(step))
       if (term.state)
         addTo(space.decay, finish(term, getKey(term)));
       else
@@ -173,7 +181,8 @@ private:
     isInStep = false;
     if (!space.decay || isStateful(space.decay))
       return fail("the step is not linear in the state");
-    if (varies(space.decay, space.d) && varies(space.decay, space.e))
+    if (varies(space.decay, space.d) &&
+        (varies(space.decay, space.e) || varies(taken, space.e)))
       fail("its decay differs for each element of the state");
 
     Value derived = b.mul(space.decay, state.old);
@@ -185,10 +194,17 @@ private:
     }
     if (writes.empty())
       fail("it adds nothing to the state");
-    if (obstacle.empty() && !proveStep(cutSums(state.next), derived))
+    if (obstacle.empty() && !proveStep(cutSums(step), derived))
       fail("Z3 did not prove the step equal to its linear form");
     if (!space.readouts.empty())
       separateProbe();
+
+    // A step that is removed keeps all, and writes nothing.
+    space.decay = b.select(taken, space.decay, b.real(1));
+    auto remove = [&](Value &x) { x = x ? b.select(taken, x, b.real(0)) : x; };
+    for (StateSpace::Write &write : space.writes)
+      remove(write.value);
+    remove(space.gain);
   }
 
   /// `value`, with each sum of the state as it has been normalised.
@@ -196,6 +212,19 @@ private:
     return Mapper(b, [&](Value x) {
       return x.getDefiningOp<alg::ReduceOp>() ? normalize(x) : nullptr;
     })(value);
+  }
+
+  /// `product` without its factor `by`, or null.
+  Value divide(Value product, Value by) {
+    auto mul = product.getDefiningOp<arith::MulFOp>();
+    for (unsigned side : llvm::seq(mul && varies(by, space.d) ? 2U : 0U)) {
+      Value own = mul.getOperand(side), other = mul.getOperand(1 - side);
+      if (own == by)
+        return other;
+      if (Value rest = divide(own, by))
+        return b.mul(rest, other);
+    }
+    return nullptr;
   }
 
   void separateProbe() {
@@ -212,7 +241,9 @@ private:
     if (!line || varies(line->scale, space.e))
       return fail(
           "the step is not linear in its probe, with one gain for all rows");
-    space.probe = readout.query;
+    space.probe = readout;
+    if (Value rest = divide(readout.query, space.decay))
+      space.probe = {.query = rest, .isDecayed = true};
     space.gain = line->scale;
     space.writes.front().value = line->term;
   }
@@ -230,7 +261,7 @@ private:
       return;
     }
     llvm::SmallSetVector<Type, 2> all;
-    SmallVector<Value> factors = {space.probe};
+    SmallVector<Value> factors = {space.probe.query};
     for (auto [key, value] : space.writes)
       factors.append({key, value});
     for (auto &entry : space.readouts)
@@ -275,7 +306,7 @@ StateSpace::derive(Expander &b, const Recurrence &recurrence, Value d) {
   // Rows are best long, and columns must be short.
   SmallVector<Value> axes =
       llvm::to_vector_of<Value>(llvm::reverse(state.getAxes()));
-  llvm::stable_sort(axes, [&](Value x, Value y) {
+  std::ranges::stable_sort(axes, [&](Value x, Value y) {
     return b.setting.getSize(x) > b.setting.getSize(y);
   });
   std::string why = "the step is not linear in the state";

@@ -26,6 +26,9 @@ struct StateSpace {
   struct Readout {
     mlir::Value query;
     bool isAfter = false;
+    /// Whether the step's decay has acted. Only a probe has one without the
+    /// other, and only of a decay along d.
+    bool isDecayed = isAfter;
   };
 
   /// The error says why `recurrence` has no such form. A null `d` is chosen.
@@ -35,7 +38,8 @@ struct StateSpace {
   mlir::Value d, e, decay;
   /// With a probe, the first is the one that has it, and its value may be null.
   llvm::SmallVector<Write> writes;
-  mlir::Value probe, gain;
+  Readout probe;
+  mlir::Value gain;
   /// The recurrence's, with each sum over d of the state among `readouts`.
   llvm::SmallVector<Recurrence::Output> outputs;
   llvm::MapVector<mlir::Value, Readout> readouts;

@@ -59,6 +59,7 @@ bool areAlike(Operation *a, Operation *b) {
     NamedAttrList attributes(op->getAttrDictionary());
     for (StringRef name : {"first_row", "subtile", "role"})
       attributes.erase(name);
+    attributes.erase(anewAttr);
     return attributes;
   };
   return a && b && a->getName() == b->getName() &&

@@ -27,10 +27,11 @@ _NVIDIA = {
     "nvidia-cuda-nvcc": ["*/bin/ptxas"],
     "nvidia-cuda-sanitizer-api": ["*/bin/compute-sanitizer", "*/compute-sanitizer/[cTl]*"],
 }
-# For a host that lacks them. The last three are for examples/llm.
+# For a host that lacks them: Raddle's needs, those of examples/llm, and a peer.
 _PACKAGES = (
     *("numpy==2.4.6", "ml_dtypes==0.7.0"),
     *("safetensors==0.8.0", "tokenizers==0.23.3", "tqdm==4.70.2"),
+    *("fla-core==0.6.2", "einops==0.8.2"),
 )
 _HOST = ("--python-version=3.12", *(f"--platform=manylinux_2_{n}_x86_64" for n in (17, 28)))
 _FILTERS = ({"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6})

@@ -44,7 +44,8 @@ def main() -> None:
         sys.exit(f"error: the kit needs pytest, which {sys.executable} lacks")
     root = unpack(archives)
     # The host's own copy of a package suits its PyTorch best.
-    lacking = [x for x in (root / "packages").iterdir() if not importlib.util.find_spec(x.name)]
+    modules = {x.name.removesuffix("-core"): x for x in (root / "packages").iterdir()}
+    lacking = [folder for name, folder in modules.items() if not importlib.util.find_spec(name)]
     path = [root / "python", root / "tools", *lacking, os.environ.get("PYTHONPATH")]
     settings = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, path)))}
     # The workers fill the cores already.

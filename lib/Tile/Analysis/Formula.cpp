@@ -173,8 +173,13 @@ void Formula::findSteps() {
     return;
   for (Value state : steps.getStates())
     axes.insert_range(free.get(state));
-  axes.remove_if(
-      [&](Value index) { return index == steps.getIndex() || isWhole(index); });
+  for (alg::TensorOp result : results)
+    if (steps.getStates().empty() &&
+        llvm::count_if(result.getAxes(), isWhole) > 1)
+      wholeRow = *llvm::find_if(result.getAxes(), isWhole);
+  axes.remove_if([&](Value index) {
+    return index == steps.getIndex() || (isWhole(index) && index != wholeRow);
+  });
 }
 
 MaskPattern &Formula::getPattern(ArrayRef<Value> conditions, Value row,

@@ -122,6 +122,8 @@ public:
   /// fails.
   alg::StepsOp steps, writtenSteps;
   alg::RewriteOp rewrite;
+  /// Of steps that carry no state.
+  mlir::Value wholeRow;
   /// Whether it reads an argument that one of its results is written over.
   bool readsOverwritten = false;
 

@@ -93,10 +93,6 @@ Scope *Frames::enter(Value row, Scope &scope) {
   return &frame;
 }
 
-bool Frames::isHeld(Value factor) {
-  return formula.steps && formula.free.dependsOn(factor, tiling.row);
-}
-
 /// The renaming that `value` is, but for arithmetic on that alone.
 static alg::RenameOp findRename(Value value) {
   while (Operation *op = value.getDefiningOp()) {
@@ -105,6 +101,13 @@ static alg::RenameOp findRename(Value value) {
     value = op->getOperand(0);
   }
   return nullptr;
+}
+
+bool Frames::isHeld(Value factor) {
+  alg::RenameOp rename = findRename(factor);
+  return formula.steps && formula.free.dependsOn(factor, tiling.row) &&
+         !(rename && rename.getTo().size() == 2 &&
+           rename.getTo().back() == tiling.row);
 }
 
 Scope *Frames::findFor(const Factors &factors, Scope &scope) {
@@ -117,6 +120,8 @@ Scope *Frames::findFor(const Factors &factors, Scope &scope) {
 }
 
 Scope &Frames::findFor(alg::TensorOp result, Scope &scope) {
+  if (formula.wholeRow)
+    return scope;
   for (Value index : formula.getAxes(result))
     if (index != tiling.row &&
         !formula.free.dependsOn(formula.steps.getStates()[0], index))

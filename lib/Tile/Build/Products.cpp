@@ -268,7 +268,7 @@ Factor Products::takeRhsFrom(Scope &frame, alg::ContractOp contract,
       !narrowing->hasOneUse()) {
     tile = b.convert<arith::TruncFOp>(lower(narrowing.getIn(), frame),
                                       narrowing.getType());
-    tile.getDefiningOp()->setAttr(anewAttr, b.getUnitAttr());
+    tile.getDefiningOp()->setAttr(anewAttr, b.getI64IntegerAttr(0));
   } else {
     tile = lower(factors.rhs, frame);
   }

@@ -28,6 +28,10 @@ void Steps::bindWholeIndices() {
   for (Value index : formula.function.getOps<alg::IndexOp>()) {
     if (!Formula::isWhole(index))
       continue;
+    if (index == tiling.row) {
+      get<Grid>().roots.front().indices[index].whole = true;
+      continue;
+    }
     auto extent = static_cast<int64_t>(llvm::alignTo(
         std::max<int64_t>(Formula::getFixedSize(index).value_or(0), 1),
         tiling.arrangement.getQuantum()));

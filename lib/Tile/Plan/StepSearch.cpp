@@ -12,6 +12,8 @@
 
 #include "StepSearch.h"
 
+#include "Tactics.h"
+
 using namespace mlir;
 
 namespace raddle::tile {
@@ -38,6 +40,15 @@ public:
   }
 
   std::vector<Candidate> run() {
+    if (formula.wholeRow) {
+      Tiling tiling = getAccumulators(formula.wholeRow);
+      add(tiling);
+      tiling.tactics.residents = getMostResidents(tiling);
+      if (tiling.tactics.residents > 1)
+        add(tiling);
+      rank(found);
+      return found;
+    }
     SmallVector<Value> axes(llvm::reverse(formula.axes));
     axes.push_back(nullptr);
     for (Value row : axes)
@@ -45,13 +56,13 @@ public:
         tryAccumulators(row);
 
     // Short axes would leave lanes idle, so only the longest are tried.
-    llvm::stable_sort(axes,
-                      [&](Value a, Value b) { return fill(a) > fill(b); });
+    std::ranges::stable_sort(
+        axes, [&](Value a, Value b) { return fill(a) > fill(b); });
     for (Value column : widest > 0 ? ArrayRef(axes).take_back()
                                    : ArrayRef(axes).take_front(2)) {
       // Rows share the reads that lack their index.
       SmallVector<Value> rows = axes;
-      llvm::stable_sort(rows, [&](Value a, Value b) {
+      std::ranges::stable_sort(rows, [&](Value a, Value b) {
         return countSharedReads(a) > countSharedReads(b);
       });
       int tried = 0;
@@ -82,7 +93,7 @@ private:
     return found.emplace_back(evaluate(formula, tiling, machine)).estimate;
   }
 
-  void tryAccumulators(Value row) {
+  Tiling getAccumulators(Value row) {
     const ProductFamily &family = formula.findFamily(*target);
     Tiling tiling = {.row = row,
                      .arrangement = {.target = target,
@@ -92,7 +103,12 @@ private:
                      .loopBlock = 1,
                      .block = subtileRows};
     tiling.columns = tiling.arrangement.getQuantum();
-    for (; tiling.subtiles <= (aligned ? machine.roles.maxWide : 1);
+    return tiling;
+  }
+
+  void tryAccumulators(Value row) {
+    for (Tiling tiling = getAccumulators(row);
+         tiling.subtiles <= (aligned ? machine.roles.maxWide : 1);
          ++tiling.subtiles) {
       tiling.loop = nullptr;
       if (std::isinf(add(tiling).getScore()))

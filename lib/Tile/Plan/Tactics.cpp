@@ -24,8 +24,9 @@ static int64_t getLargestCluster(const Tiling &tiling) {
 }
 
 /// A block takes all of the tensor memory, and a cluster waits for its slowest.
-static int64_t getMostResidents(const Tiling &tiling) {
-  return tiling.arrangement.target->tensorColumns == 0 &&
+int64_t getMostResidents(const Tiling &tiling) {
+  return takesTactics(tiling) &&
+                 tiling.arrangement.target->tensorColumns == 0 &&
                  tiling.tactics.cluster == 1
              ? mostResidents
              : 1;

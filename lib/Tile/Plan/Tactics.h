@@ -22,6 +22,9 @@ void addTactics(Candidate &candidate, const Machine &machine);
 std::vector<Candidate> varyTactics(const Candidate &candidate,
                                    const Machine &machine);
 
+/// The blocks that may be made to share a multiprocessor.
+int64_t getMostResidents(const Tiling &tiling);
+
 } // namespace raddle::tile
 
 #endif // RADDLE_LIB_TILE_PLAN_TACTICS_H

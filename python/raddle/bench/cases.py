@@ -13,7 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from raddle.bench import contents, family_cases, gradient_cases, program_cases, update_cases
+from raddle.bench import (
+    contents,
+    family_cases,
+    gradient_cases,
+    program_cases,
+    recurrence_cases,
+    update_cases,
+)
 from raddle.bench.case import GEMM_STEP, Case, Content, Unit
 from raddle.dtypes import DType, TensorType, bf16, f8e4m3, f16, f32, i8, i32
 
@@ -35,6 +42,7 @@ ROWS = {
     15: "Whole programs",
     16: "Families of spellings",
     17: "Updates and selection",
+    18: "Recurrences",
 }
 
 # In the order in which they run.
@@ -48,6 +56,7 @@ QUICK = (
     "fp8-gemm-8192x8192x8192",
     "experts-16384x4096x4096",
     "conv-nhwc-14x256x256x3",
+    "mamba2-16x2048",
     # Inductor compiles the peer of each of these, so a short run may not get through them.
     "softmax-8192",
     "swiglu-8192x14336x4096",
@@ -440,7 +449,7 @@ def all_cases() -> list[Case]:
     cases += _sparse_variants()
     block = gradient_cases.backward(program_cases.block())
     cases += [*program_cases.models(), dataclasses.replace(block, row=program_cases.ROW)]
-    cases += [*family_cases.all_cases(), *update_cases.all_cases()]
+    cases += [*family_cases.all_cases(), *update_cases.all_cases(), *recurrence_cases.all_cases()]
     variants = list(dict.fromkeys(case.variant for case in cases))
     return sorted(cases, key=lambda case: variants.index(case.variant))
 

@@ -11,14 +11,16 @@ import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from raddle.bench import attention, family_formulas, update_formulas
+from raddle.bench import attention, family_formulas, recurrence_formulas, update_formulas
 from raddle.bench.arithmetic import Arithmetic
 from raddle.bench.case import Case
 
 _EPS = 1e-5
 _BLOCK = 128
 
-_FORMULAS: dict[str, Callable[..., Any]] = family_formulas.FORMULAS | update_formulas.FORMULAS
+_FORMULAS: dict[str, Callable[..., Any]] = (
+    family_formulas.FORMULAS | update_formulas.FORMULAS | recurrence_formulas.FORMULAS
+)
 
 
 def of(case: Case, arithmetic: Arithmetic) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ import torch._functorch.config
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from raddle._torch import as_tuple
-from raddle.bench import attention, formulas
+from raddle.bench import attention, formulas, recurrence_cases
 from raddle.bench.arithmetic import LIBRARY, PLAIN, summing_on_tensor_cores
 from raddle.bench.case import Case, Gradient
 
@@ -25,7 +25,15 @@ _IS_AMD = bool(torch.version.hip)
 # What PyTorch calls for a product in 16 bits, and in 8.
 _BLAS, _FP8_BLAS = ("hipBLASLt", "hipBLASLt") if _IS_AMD else ("cuBLAS", "cuBLASLt")
 # Those that take seconds to compile, and then come from a cache.
-COMPILED = ("torch.compile", "Flex", "Triton")
+COMPILED = ("torch.compile", "Flex", "Triton", "FLA")
+# The modules of flash-linear-attention.
+_FLA_FAMILIES = {
+    "linear_attention": "simple_gla",
+    "mamba2": "simple_gla",
+    "gated_linear_attention": "gla",
+    "gated_deltanet": "gated_delta_rule",
+    "kimi_delta_attention": "kda",
+}
 _SDPA = {
     **(
         {"efficient": SDPBackend.EFFICIENT_ATTENTION}
@@ -68,6 +76,10 @@ def _compiled_formula(case: Case) -> Peer:
     formula = formulas.of(case, LIBRARY)
     compiled = torch.compile(lambda *arguments: formula(*arguments), dynamic=False, fullgraph=True)
     return lambda *arguments: functools.partial(compiled, *arguments)
+
+
+def _eager_formula(case: Case, *arguments: Any) -> Call:
+    return functools.partial(formulas.of(case, LIBRARY), *arguments)
 
 
 def _sdpa(backend: Any, causal: bool, q: Any, k: Any, v: Any) -> Call:
@@ -183,6 +195,31 @@ def _in_bf16(peer: Peer, *arguments: Any) -> Call:
     return peer(*(formulas.dequantised(PLAIN, *pair).bfloat16() for pair in pairs))
 
 
+def _flash_linear_attention(case: Case, q: Any, k: Any, v: Any, *others: Any) -> Call:
+    *gates, state = others
+    method = "chunk" if "T" in case.sizes else "fused_recurrent"
+    family = _FLA_FAMILIES[case.function]
+    layer = getattr(importlib.import_module(f"fla.ops.{family}"), f"{method}_{family}")
+    if case.function == "mamba2":
+        dt, rate = gates
+        v, gates = (dt[..., None] * v).to(v.dtype), [dt * rate]
+    named = dict(
+        zip(("gk" if family == "gla" and method != "chunk" else "g", "beta"), gates, strict=False)
+    )
+    options = {"scale": 1.0, "output_final_state": True, "state_v_first": True}
+    return functools.partial(layer, q, k, v, **named, initial_state=state, **options)
+
+
+def _recurrence_peers(case: Case) -> dict[str, Peer]:
+    found: dict[str, Peer] = {}
+    if case.function in _FLA_FAMILIES and importlib.util.find_spec("fla"):
+        found["FLA"] = functools.partial(_flash_linear_attention, case)
+    if case.function in ("cumulative_sum", "rg_lru"):
+        return {"torch.compile": _deferred(_compiled_formula, case)}
+    # Inductor would unroll the loop over the chunks.
+    return found or {"PyTorch": functools.partial(_eager_formula, case)}
+
+
 def _backward(gradient: Gradient, forward: Peer, *arguments: Any) -> Call:
     """Runs the forward pass once, and keeps what it saved for every call."""
     # torch.compile must not overwrite what was saved.
@@ -235,7 +272,9 @@ def of(case: Case) -> dict[str, Peer]:
         return {f"{name} bf16": functools.partial(_in_bf16, peer) for name, peer in peers}
     if case.function == "moe_layer":
         # Its sizes come from data, which no graph can hold.
-        return {"PyTorch": lambda *x: functools.partial(formulas.of(case, LIBRARY), *x)}
+        return {"PyTorch": functools.partial(_eager_formula, case)}
+    if case.row == recurrence_cases.ROW:
+        return _recurrence_peers(case)
     if case.row == 11:
         return {_FP8_BLAS: scaled_mm}
     return {"torch.compile": _deferred(_compiled_formula, case)}

@@ -48,7 +48,7 @@ def test_every_variant_traces():
 
 def test_gradients_cover_their_rows_and_take_a_cotangent_of_each_results_type():
     cases = representatives([case for case in CASES.values() if case.gradient])
-    assert {case.gradient.forward_row for case in cases} == {1, 2, 3, 4, 6, 7, 15}
+    assert {case.gradient.forward_row for case in cases} == {1, 2, 3, 4, 6, 7, 15, 18}
     for case in cases:
         inputs, cotangents = case.gradient.split(case.types)
         operator = artifacts.operator_of(case.spec)
