@@ -11,16 +11,18 @@ using namespace mlir;
 
 namespace raddle::fuse {
 
-/// A state that is NaN once one of `values` has been NaN or, if those are sums,
-/// infinite. A product of scales may overflow, and does not stop at a reset.
+/// A state that is not finite once one of `values` has been NaN or, if those
+/// are sums, infinite. A product of scales may overflow, and does not stop at a
+/// reset.
 static size_t watch(Expander &b, Recurrence &chunked, Value values,
                     Value member, alg::ReduceKind kind) {
   Value zero = b.real(0);
-  Value flaw = kind == alg::ReduceKind::Sum
-                   ? b.mul(values, zero)
-                   : b.select(b.make<arith::CmpFOp>(arith::CmpFPredicate::UNO,
-                                                    values, values),
-                              values, zero);
+  Value flaw =
+      kind == alg::ReduceKind::Sum
+          ? b.select(b.less(b.abs(values), b.real(INFINITY)), zero, values)
+          : b.select(b.make<arith::CmpFOp>(arith::CmpFPredicate::UNO, values,
+                                           values),
+                     values, zero);
   Recurrence::State &state = chunked.addState(
       b, SmallVector<Value>(chunked.states.front().getAxes()), zero);
   state.next = b.add(state.old, b.reduce(alg::ReduceKind::Sum, flaw, member));

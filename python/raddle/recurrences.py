@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, overload
 
 from raddle import notation
@@ -72,12 +71,12 @@ class Scanned(Value):
         super().__init__("read", (after, *axes), after.dtype)
         self.is_wide = is_wide and after.dtype == i64
 
-    @cached_property
+    @property
     def before(self) -> Value:
         """The state before each step."""
         return _read(self._before, self.args[1:], self.is_wide)
 
-    @cached_property
+    @property
     def final(self) -> Value:
         """The state after the last step, or the first one if no step ran."""
         return _read(self._final, self.args[2:], self.is_wide)

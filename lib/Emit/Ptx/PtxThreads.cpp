@@ -44,9 +44,10 @@ void PtxThreads::end(NamedAttrList &, Inner inner) {
                     b.getI32IntegerAttr(static_cast<int32_t>(entryRegisters)));
 }
 
-void PtxThreads::emitRole(RoleOp, Inner inner) {
+void PtxThreads::emitRole(RoleOp role, Inner inner) {
+  members = std::max<int64_t>(role.getWarps() / kernel.getWarps(), 1);
   inner();
-  ++roleNumber;
+  roleNumber += members;
 }
 
 Value PtxThreads::getThread() {
@@ -56,8 +57,12 @@ Value PtxThreads::getThread() {
 void PtxThreads::synchronizeRole() {
   // Turns count their named barriers up from 1, and roles down from the last.
   constexpr int64_t lastBarrier = 15;
-  b.ptx(llvm::formatv("bar.sync {0}, {1};", lastBarrier - roleNumber,
-                      kernel.getWarps() * warpThreads));
+  int64_t count = kernel.getWarps() * warpThreads;
+  if (members > 1)
+    b.ptx(llvm::formatv("bar.sync $0, {0};", count).str(),
+          b.sub(b.i32(lastBarrier), b.div(getThread(), count)));
+  else
+    b.ptx(llvm::formatv("bar.sync {0}, {1};", lastBarrier - roleNumber, count));
 }
 
 bool PtxThreads::select(Operation *op) {

@@ -65,7 +65,7 @@ private:
   void narrowInPairs(mlir::arith::TruncFOp op);
   void emit(tile::RescaleOp op);
 
-  int64_t roleNumber = 0;
+  int64_t roleNumber = 0, members = 1;
   /// Whether gathers stay together where they are, to be in flight at once.
   /// Beside an accumulator there is no room for that.
   bool batchesGathers = false;

@@ -33,7 +33,7 @@ class Conflicts(NamedTuple):
     accesses: int
 
 
-def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
     """A copy that lies as a GPU's allocator would place it, since sectors follow addresses."""
     memory = np.empty(array.nbytes + _GPU_ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _GPU_ALIGNMENT
@@ -44,7 +44,7 @@ def _aligned(array: NDArray[Any]) -> NDArray[Any]:
 
 def _aligned_results(compiled: Compiled, *arguments: Any) -> tuple[NDArray[Any], ...]:
     results = compiled.simulate(*arguments)
-    return tuple(map(_aligned, results if isinstance(results, tuple) else [results]))
+    return tuple(map(aligned, results if isinstance(results, tuple) else [results]))
 
 
 def arguments_of(case: Case, forward: Compiled | None = None) -> list[Any]:
@@ -52,9 +52,9 @@ def arguments_of(case: Case, forward: Compiled | None = None) -> list[Any]:
     random = np.random.default_rng(0)
 
     def normal(dtype: DType, shape: Shape, mean: float) -> NDArray[Any]:
-        return _aligned(random.normal(mean, 1, shape).astype(dtype.numpy))
+        return aligned(random.normal(mean, 1, shape).astype(dtype.numpy))
 
-    arguments = case.arguments(normal, _aligned, checking=False)
+    arguments = case.arguments(normal, aligned, checking=False)
     if case.gradient and forward:
         return case.gradient.with_saved(arguments, functools.partial(_aligned_results, forward))
     return arguments

@@ -13,6 +13,7 @@ from targets import TARGET, uses_tensor_cores
 
 import raddle as rd
 from raddle import bf16, f16, f32, i32
+from raddle.bench import simulated
 
 on_hopper = pytest.mark.skipif(TARGET != "sm_90a", reason="the figures are Hopper's")
 LAYERS = make_layers()
@@ -156,8 +157,9 @@ def test_one_kernel_moves_the_least_bytes(rng, name, most):
     layer = make_layers(128, 128, heads=1)[name]
     compiled = layer.compile(typical={"B": 512, "T": 2048})
     assert compiled.report["predicted_seconds"] <= most * compiled.report["bound_seconds"]
-    arguments, counts = layer.draw(rng, 1, 512), {}
-    results = compiled.simulate(*arguments.values(), counts=counts)
+    arguments = [simulated.aligned(x) for x in layer.draw(rng, 1, 2048).values()]
+    results, counts = tuple(map(simulated.aligned, compiled.simulate(*arguments))), {}
+    compiled.simulate(*arguments, out=results, counts=counts)
     (own,) = counts.values()
-    least = sum(x.nbytes for x in (*arguments.values(), *results))
+    least = sum(x.nbytes for x in (*arguments, *results))
     assert sum(x.read + x.written for x in own.traffic.values()) <= 1.1 * least

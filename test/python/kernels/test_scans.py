@@ -51,7 +51,7 @@ def test_integers_are_exact(rng):
     def offsets(count):
         (t,) = rd.indices("t")
         total = rd.cumsum(t, count[t], where=count[t] > 0)
-        return total.before.axes(t), total.final
+        return total.before.axes(t), total.final.axes()
 
     count = rng.integers(-(2**10), 2**19, 3000).astype(np.int32)
     before, final = offsets.compile(i32["T"], target=TARGET).simulate(count)

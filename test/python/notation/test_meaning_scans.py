@@ -20,7 +20,7 @@ def test_the_states_before_after_and_at_the_end(options, before, after, final):
     def doubling(x):
         t = rd.index("t")
         s = rd.scan(t, lambda s: 2 * s + x[t], 5, **options)
-        return s.before.axes(t), s.axes(t), s.final
+        return s.before.axes(t), s.axes(t), s.final.axes()
 
     assert [x.tolist() for x in doubling.reference(X)] == [before, after, final]
     assert [x.tolist() for x in doubling.reference(X[:0])] == [[], [], 5]
