@@ -15,7 +15,7 @@ namespace raddle::fuse {
 Halving::Halving(Chunks &chunks, Value decay, Value member, Value along)
     : chunks(chunks), b(chunks.b), member(member),
       term(chunks.addMember("passed")),
-      weight(chunks.at(b.real(1), term, b.real(0))) {
+      weight(b.select(chunks.exists(b.integer(0)), b.real(1), b.real(0))) {
   if (auto select = decay.getDefiningOp<arith::SelectOp>();
       select && equals(select.getFalseValue(), 1) &&
       !b.free.dependsOn(select.getCondition(), along)) {

@@ -39,7 +39,10 @@ private:
 
   Chunks &chunks;
   Expander &b;
-  mlir::Value member, term, logarithm, weight;
+  mlir::Value member, term, logarithm;
+  /// 1 for a step that is taken. It depends on the chunk, so that the matrices
+  /// of ones are made where they are used, and not held.
+  mlir::Value weight;
 };
 
 } // namespace raddle::fuse

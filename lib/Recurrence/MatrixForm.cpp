@@ -25,13 +25,22 @@ using namespace mlir;
 namespace raddle::fuse {
 namespace {
 
+/// A tile's rows, unless the states that are stored lie closer together.
+int64_t chooseLength(const Recurrence &steps) {
+  constexpr int64_t shortest = 16;
+  int64_t length = 64;
+  for (const Recurrence::Output &output : steps.outputs)
+    length = std::gcd(length, output.period);
+  return std::max(length, shortest);
+}
+
 /// `u` is the position that reads, and `s` the one that writes.
 class MatrixForm {
 public:
   MatrixForm(Expander &b, const Recurrence &steps, const StateSpace &space,
              bool isPrepared)
       : b(b), steps(steps), space(space), isPrepared(isPrepared),
-        chunks(b, steps, /*length=*/64), u(chunks.addMember("out")),
+        chunks(b, steps, chooseLength(steps)), u(chunks.addMember("out")),
         s(chunks.addMember("in")), r(chunks.addMember("via")),
         form{chunks.start(), 0, space.d}, state(form.fast.states.front().old),
         fadesKeys(b.free.dependsOn(space.decay, space.d)),

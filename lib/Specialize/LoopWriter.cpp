@@ -413,8 +413,11 @@ void LoopWriter::writeOwnLoad(Action action, const Trip &trip, bool interior) {
 void LoopWriter::writeStep(Action action, const Trip &trip, bool interior) {
   StepOp step = action.step;
   IRMapping mapping = awaitInputs(step, trip);
+  // Nothing may read a factor that another product has in flight.
   if (action.take && hasWorked &&
-      variables.contains(step.getProduct().getLhs()))
+      variables.contains(step.getProduct().getLhs()) &&
+      llvm::count_if(step.getProduct().getLhs().getUsers(),
+                     llvm::IsaPred<ProductOp>) == 1)
     FinishOp::create(b, mapping.lookup(step.getProduct().getLhs()));
   if (action.take)
     TakeTurnOp::create(b, action.take->number,

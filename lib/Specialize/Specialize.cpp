@@ -53,7 +53,7 @@ SmallVector<LoadOp> getSerialLoads(KernelOp kernel) {
 /// chain, the overlap that it would find costs more registers than there are.
 bool keepsOrder(ProductOp product) {
   constexpr size_t longChain = 8;
-  return product.isAsync() && product->getParentOp()->hasAttr(stepsAttr) &&
+  return product.isAsync() && product->hasAttr(anewAttr) &&
          llvm::range_size(product->getBlock()->getOps<ProductOp>()) >=
              longChain * product->getParentOfType<KernelOp>().getNumSubtiles();
 }
@@ -70,6 +70,17 @@ bool isHeldFactor(Operation *op) {
   while (!isa<ProductOp>(next))
     next = next->getNextNode();
   return !llvm::is_contained(next->getOperands(), op->getResult(0));
+}
+
+/// Whether `op` joins a product there to earlier ones, and so frees its sum.
+bool joinsProduct(Operation *op) {
+  auto isOrdered = [](Value operand) {
+    auto product = operand.getDefiningOp<ProductOp>();
+    return product && keepsOrder(product);
+  };
+  return isa<arith::SelectOp>(op) &&
+         llvm::any_of(op->getOperands(), isOrdered) &&
+         llvm::all_of(op->getUsers(), llvm::IsaPred<arith::SelectOp>);
 }
 
 /// Copies a role's part in program order, and borrows each loaded tile from its
@@ -202,7 +213,7 @@ private:
         .Case([&](scf::ForOp loop) { writeSerialLoop(loop); })
         .Default([&](Operation *op) {
           Operation *copy = b.clone(*op, mapping);
-          if (isHeldFactor(op))
+          if (isHeldFactor(op) || joinsProduct(op))
             FinishOp::create(b, copy->getResult(0));
         });
   }

@@ -229,7 +229,13 @@ void MBarriers::endBasicBlock(Value one) {
 void MBarriers::emit(FinishOp op) {
   Value zero = arith::TruncIOp::create(
       b, b.getI32Type(), parameters.getHostValue(b.getI64IntegerAttr(0)));
-  for (Value word : registers.getFactorWords(op.getFactor()))
+  Values words = registers.getFactorWords(op.getFactor());
+  // A masked tile has words that are 0, which would hide the others.
+  if (op.getFactor().getDefiningOp<arith::SelectOp>())
+    words = {llvm::accumulate(words, b.i32(0), [&](Value x, Value y) -> Value {
+      return b.apply<arith::XOrIOp>(x, y);
+    })};
+  for (Value word : words)
     zero = b.both(zero, word);
   endBasicBlock(b.apply<arith::XOrIOp>(zero, 1));
 }

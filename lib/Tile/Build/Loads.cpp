@@ -229,11 +229,8 @@ Value Loads::load(Boxes boxes, Scope &scope, bool scrub) {
   Value suspect =
       scrub ? get<Ranges>().mayHoldUnkept(scope, endsInZeros(boxes.read, swept))
             : nullptr;
-  // In a serial loop, the next tile can land while this one is in use. Two
-  // blocks of steps have no room for that, and hide each other's waits.
-  int64_t depth =
-      home.inPipeline || (formula.steps && tiling.tactics.residents > 1) ? 1
-                                                                         : 2;
+  // In a serial loop, the next tile can land while this one is in use.
+  int64_t depth = home.inPipeline || formula.wholeRow ? 1 : 2;
   if (b.getBlock() == get<Grid>().tileBody)
     depth = std::max<int64_t>(tiling.tactics.persistence, 1);
   Point shape = {rows, scope.find(boxes.column)->extent};

@@ -35,6 +35,14 @@ void Steps::bindWholeIndices() {
     auto extent = static_cast<int64_t>(llvm::alignTo(
         std::max<int64_t>(Formula::getFixedSize(index).value_or(0), 1),
         tiling.arrangement.getQuantum()));
+    // A factor that a frame makes has all of the frame's rows.
+    if (llvm::any_of(formula.function.getOps<alg::RenameOp>(),
+                     [&](alg::RenameOp rename) {
+                       return rename.getTo().size() == 2 &&
+                              rename.getTo().front() == index;
+                     }) &&
+        tiling.arrangement.isAccumulator())
+      extent = std::max(extent, tiling.arrangement.getRows());
     if (!byExtent.contains(extent))
       byExtent[extent] =
           get<Grid>().bindColumns(index, builder.i64(0), extent, builder);

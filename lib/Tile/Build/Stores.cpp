@@ -24,7 +24,12 @@ bool Stores::movesOnlyAlong(Value position, Value index) {
 }
 
 static bool isNeverNegative(Value position) {
-  auto range = fuse::Affine(position).getRange();
+  fuse::Affine sum(position);
+  // Only the upper end of these could overflow.
+  sum.terms.remove_if([](auto term) {
+    return term.second > 0 && term.first.template getDefiningOp<alg::IndexOp>();
+  });
+  auto range = sum.getRange();
   return range && range->first >= 0;
 }
 
