@@ -339,9 +339,7 @@ void addToReport(func::FuncOp func, ArrayRef<Attribute> entries) {
 void report(Operation *op, StringRef outcome, const Twine &detail) {
   Builder b(op);
   std::string subject;
-  if (auto steps = dyn_cast<alg::StepsOp>(op)) {
-    subject = ("scan over " + getName(steps.getIndex())).str();
-  } else if (auto reduce = dyn_cast<alg::ReduceOp>(op)) {
+  if (auto reduce = dyn_cast<alg::ReduceOp>(op)) {
     subject = (stringifyEnum(reduce.getKind()) + " over " +
                getName(reduce.getIndices().front()))
                   .str();

@@ -186,8 +186,6 @@ Lowered StageWriter::write(const Chunked &form, StringRef outcome,
   Draft draft(*this);
   SmallVector<Value> fast, serial;
   alg::StepsOp steps = draft.addSteps(form.fast, fast);
-  if (!outcome.empty())
-    report(steps, outcome, detail);
   if (form.columns)
     draft.copy(form.columns)
         .getDefiningOp()
@@ -202,6 +200,12 @@ Lowered StageWriter::write(const Chunked &form, StringRef outcome,
   if (hasFailed)
     return {};
   markWholeIndices(draft.function);
+  // That the sums of single steps are off the tensor cores is no news.
+  draft.function->removeAttr(kReportAttr);
+  if (!outcome.empty())
+    report(draft.function, steps.getLoc(),
+           "scan over " + getName((written ? *written : form.fast).index),
+           outcome, detail);
   return {
       call.getResults(),
       tile::predictStage(draft.function, b.setting.typical, b.setting.machine)

@@ -30,7 +30,8 @@ public:
   StageWriter(Expander &b, mlir::SymbolTable &symbols, Finish finish)
       : b(b), symbols(symbols), finish(finish) {}
 
-  /// `written` must have the same outputs, if `form` has a suspect.
+  /// `written` must have the same outputs, if `form` has a suspect. Without an
+  /// `outcome`, the report has no line for the stage.
   Lowered write(const Chunked &form, llvm::StringRef outcome,
                 const llvm::Twine &detail, const Recurrence *written = nullptr);
   /// A stage with no states. If it has `chunks`, it takes so many turns.

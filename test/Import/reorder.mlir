@@ -50,3 +50,31 @@ func.func @no_such_axis(%x: tensor<80xf32>) -> tensor<80xf32> {
   } -> tensor<80xf32>
   return %0 : tensor<80xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @running_sum
+// CHECK: %[[STATE:.*]] = alg.state [80, 4]
+// CHECK: %{{.*}}, %[[AFTER:.*]], %{{.*}} = alg.scan(%[[STATE]])
+// CHECK: alg.read %[[AFTER]]
+func.func @running_sum(%x: tensor<4x80xf32>, %start: tensor<4xf32>) -> tensor<4x80xf32> {
+  %0:2 = tm_tensor.scan dimension(1) inclusive(true) ins(%x : tensor<4x80xf32>)
+      outs(%x, %start : tensor<4x80xf32>, tensor<4xf32>) {
+  ^bb0(%total: f32, %term: f32):
+    %sum = arith.addf %total, %term : f32
+    tm_tensor.yield %sum : f32
+  } -> tensor<4x80xf32>, tensor<4xf32>
+  return %0#0 : tensor<4x80xf32>
+}
+
+// -----
+
+func.func @accumulator_of_another_rank(%x: tensor<80xf32>) -> tensor<80xf32> {
+  // expected-error@+1 {{an accumulator that lacks that dimension}}
+  %0:2 = tm_tensor.scan dimension(0) inclusive(true) ins(%x : tensor<80xf32>)
+      outs(%x, %x : tensor<80xf32>, tensor<80xf32>) {
+  ^bb0(%total: f32, %term: f32):
+    tm_tensor.yield %term : f32
+  } -> tensor<80xf32>, tensor<80xf32>
+  return %0#0 : tensor<80xf32>
+}

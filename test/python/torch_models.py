@@ -101,6 +101,10 @@ def sorts(x):
     return *top, *ordered, *x.kthvalue(3), (-x).argsort(descending=True)
 
 
+def scans(x, counts):
+    return x.cumsum(1), x.tanh().cumprod(0), counts.cumsum(0)
+
+
 def routed(x, logits, w):
     top = logits.topk(2)
     y = torch.einsum("tk,trnk->trn", x, w[top.indices])
@@ -184,6 +188,7 @@ def main(folder):
         [normal(40, 1200)],
         dynamic=[0, 1],
     )
+    write(folder / "scans", f32, scans, [normal(5, 3000), torch.randint(1000, (700,))])
     write(folder / "routed", f32, routed, [normal(300, 64), normal(300, 8), normal(8, 32, 64)])
 
 

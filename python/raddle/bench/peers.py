@@ -78,10 +78,6 @@ def _compiled_formula(case: Case) -> Peer:
     return lambda *arguments: functools.partial(compiled, *arguments)
 
 
-def _eager_formula(case: Case, *arguments: Any) -> Call:
-    return functools.partial(formulas.of(case, LIBRARY), *arguments)
-
-
 def _sdpa(backend: Any, causal: bool, q: Any, k: Any, v: Any) -> Call:
     def call() -> Any:
         with sdpa_kernel(backend):
@@ -211,13 +207,12 @@ def _flash_linear_attention(case: Case, q: Any, k: Any, v: Any, *others: Any) ->
 
 
 def _recurrence_peers(case: Case) -> dict[str, Peer]:
-    found: dict[str, Peer] = {}
-    if case.function in _FLA_FAMILIES and importlib.util.find_spec("fla"):
-        found["FLA"] = functools.partial(_flash_linear_attention, case)
     if case.function in ("cumulative_sum", "rg_lru"):
         return {"torch.compile": _deferred(_compiled_formula, case)}
-    # Inductor would unroll the loop over the chunks.
-    return found or {"PyTorch": functools.partial(_eager_formula, case)}
+    # Inductor would unroll the others' loops over their chunks.
+    if case.function in _FLA_FAMILIES and importlib.util.find_spec("fla"):
+        return {"FLA": functools.partial(_flash_linear_attention, case)}
+    return {}
 
 
 def _backward(gradient: Gradient, forward: Peer, *arguments: Any) -> Call:
@@ -272,7 +267,7 @@ def of(case: Case) -> dict[str, Peer]:
         return {f"{name} bf16": functools.partial(_in_bf16, peer) for name, peer in peers}
     if case.function == "moe_layer":
         # Its sizes come from data, which no graph can hold.
-        return {"PyTorch": functools.partial(_eager_formula, case)}
+        return {"PyTorch": lambda *x: functools.partial(formulas.of(case, LIBRARY), *x)}
     if case.row == recurrence_cases.ROW:
         return _recurrence_peers(case)
     if case.row == 11:

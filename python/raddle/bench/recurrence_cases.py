@@ -56,7 +56,7 @@ def _case(function: str, sequences: int, tokens: int) -> Case:
     arguments = _layers(1 if is_step else "T")[function]
     used = {size for type_, _ in arguments for size in type_.shape}
     sizes = {"B": sequences, "T": tokens, "H": _HEADS, "F": _HEADS * _FEATURES}
-    small = {"B": 1, "T": 200, "H": 1, "F": _FEATURES}
+    small = {"B": 1, "T": 200, "H": 8, "F": _FEATURES}
     # A step writes the state and reads it out, and the delta rule also probes it.
     products = 0 if function == "rg_lru" or is_step else 2 + ("delta" in function)
     return Case(

@@ -67,6 +67,13 @@ def _stored(m: Arithmetic, state: Any, *tensors: Any) -> Any:
     return m.rounded(y, torch.bfloat16), state
 
 
+def _linear_attention(m: Arithmetic, q: Any, k: Any, v: Any, state: Any) -> Any:
+    """Nothing fades, so the state is one long product, with the error of such a sum."""
+    y, _ = _layer(m, 0 * state, q, k, v, torch.zeros_like(k[..., :1]))
+    y = y + m.product(q.transpose(1, 2), m.rounded(state, q.dtype).mT).transpose(1, 2)
+    return m.rounded(y, q.dtype), state + m.product(v.permute(0, 2, 3, 1), k.transpose(1, 2))
+
+
 def _mlstm(m: Arithmetic, q: Any, k: Any, v: Any, f: Any, i: Any, *states: Any) -> Any:
     first, c, z = map(m.wide, states)
     faded = m.wide(f).cumsum(1)
@@ -82,7 +89,7 @@ def _mlstm(m: Arithmetic, q: Any, k: Any, v: Any, f: Any, i: Any, *states: Any) 
 FORMULAS: dict[str, Callable[..., Any]] = {
     "cumulative_sum": _cumulative_sum,
     "rg_lru": _rg_lru,
-    "linear_attention": lambda m, q, k, v, s: _stored(m, s, q, k, v, torch.zeros_like(k[..., :1])),
+    "linear_attention": _linear_attention,
     "mamba2": lambda m, q, k, v, dt, rate, s: _stored(
         m, s, q, k, m.wide(dt)[..., None] * v, (m.wide(dt) * rate)[..., None]
     ),

@@ -21,7 +21,7 @@ ATTENTION = ["attention", "attention_dynamic", "additive_attention", "library_at
 OTHERS = [
     *("mlp", "mlp_dynamic", "gated_mlp", "layer_norm", "layer_norm_dynamic"),
     *("self_attention", "loss", "convolution"),
-    *("scatters", "sorts", "sorts_dynamic", "routed"),
+    *("scatters", "sorts", "sorts_dynamic", "scans", "routed"),
 ]
 
 
