@@ -10,7 +10,7 @@ from torch import nn
 import raddle as rd
 from raddle.torch import custom_op
 
-BATCH, LENGTH, WORDS, FEATURES, STEPS = 2, 64, 16, 64, 8
+BATCH, LENGTH, WORDS, FEATURES, STEPS = 2, 64, 16, 64, 16
 device = "cuda" if torch.cuda.is_available() else "cpu"
 
 qkv, gate = rd.bf16["B", "T", 1, FEATURES], rd.f32["B", "T", 1]
@@ -36,7 +36,7 @@ class DeltaNet(nn.Module):
         super().__init__()
         self.layer, self.words = layer, nn.Embedding(WORDS, FEATURES)
         self.qkv, self.gates = nn.Linear(FEATURES, 3 * FEATURES), nn.Linear(FEATURES, 2)
-        self.head = nn.Sequential(nn.RMSNorm(FEATURES), nn.Linear(FEATURES, WORDS))
+        self.head = nn.Linear(FEATURES, WORDS)
 
     def forward(self, tokens):
         x = self.words(tokens)[:, :, None]
@@ -68,5 +68,5 @@ for step, (a, b) in enumerate(zip(ours, theirs, strict=True)):
     print(f"{step:4}  {a:6.4f}  {b:7.4f}")
 
 assert ours[-1] < ours[0] / 2
-# The chunks' products round their factors to bf16, and each step builds on the last one's errors.
-torch.testing.assert_close(ours, theirs, rtol=STEPS * 2.0**-8, atol=0)
+# Both round their results to bf16, which keeps 8 bits.
+torch.testing.assert_close(ours, theirs, rtol=2.0**-8, atol=0)

@@ -69,7 +69,7 @@ void ControlFlow::emit(IfAnyOp op) {
     any = threads.vote(any);
 
   if (op.getMeet())
-    threads.synchronizeRole();
+    threads.meet();
 
   auto bundleAll = [&](ArrayRef<Value> words) {
     return op.getResult() ? registers.bundle(op.getResult().getType(), words)

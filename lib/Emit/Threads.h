@@ -32,6 +32,8 @@ public:
   virtual mlir::Value getThread() = 0;
   /// Waits for all warps of the role, and for their accesses to shared memory.
   virtual void synchronizeRole() = 0;
+  /// The same, and their earlier stores to global memory have landed.
+  virtual void meet() { synchronizeRole(); }
   /// This lane's word and that of the lane `mask` away, in either order.
   virtual std::array<mlir::Value, 2> pairUp(mlir::Value word, int64_t mask) = 0;
   /// Combines each of two values across the four groups of 16 lanes, if the

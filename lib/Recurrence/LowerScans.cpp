@@ -59,6 +59,13 @@ private:
   LogicalResult lowerAll(Expander &b) {
     if (b.func.getOps<alg::ScanOp>().empty())
       return success();
+    // States lack the axes of size 1, so no kernel would bind those.
+    OpPassManager folding(func::FuncOp::getOperationName());
+    folding.addPass(createFoldUnitIndices());
+    if (failed(runPipeline(folding, b.func)))
+      return failure();
+    b.free = {};
+
     OpPassManager fusion(func::FuncOp::getOperationName());
     fusion.addPass(createSimplify());
     fusion.addPass(createLiftMasks());

@@ -10,6 +10,7 @@
 #include "Formula/SumOfProducts.h"
 #include "Partition/PlainProgram.h"
 #include "mlir/IR/IRMapping.h"
+#include "raddle/Package/Attributes.h"
 #include "raddle/Tile/Predict.h"
 
 using namespace mlir;

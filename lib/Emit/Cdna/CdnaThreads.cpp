@@ -98,6 +98,12 @@ void CdnaThreads::synchronizeRole() {
   holdOrder();
 }
 
+/// One counter has the loads and the stores.
+void CdnaThreads::meet() {
+  waitForLoads(0);
+  synchronizeRole();
+}
+
 /// Hides that the thread's number is the same as before. LLVM would hold every
 /// piece of an address through a loop, for the code after it.
 void CdnaThreads::renewThread() {

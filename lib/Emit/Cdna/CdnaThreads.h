@@ -26,6 +26,7 @@ public:
   bool select(mlir::Operation *op) override;
   mlir::Value getThread() override;
   void synchronizeRole() override;
+  void meet() override;
   /// Keeps LLVM from moving any instruction across this point.
   void holdOrder();
   /// Leaves a comment in the assembly, for the check of counted waits.
