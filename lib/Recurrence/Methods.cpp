@@ -67,10 +67,12 @@ Lowered Methods::lowerOnChip(const Recurrence &recurrence) {
   std::string obstacle = "it has few steps";
   if (b.setting.getSize(recurrence.index) >= kFewestChunked) {
     best = lowerAsMatrix(recurrence, obstacle);
-    if (std::optional<Line> step = Line::findStep(b, recurrence); step && !best)
-      if ((best = lowerByPrefix(b, writer, recurrence, *step)) ||
-          recurrence.states.front().getAxes().size() < 2)
+    if (std::optional<Line> step = Line::findStep(b, recurrence);
+        step && !best) {
+      best = lowerByPrefix(b, writer, recurrence, *step);
+      if (best || recurrence.states.front().getAxes().size() < 2)
         obstacle = "composing its steps is predicted to be slower";
+    }
   }
   keepFaster(best, writer.write({recurrence}, "serial",
                                 "its states stay on chip, and take one step at "

@@ -38,7 +38,7 @@ public:
 
   llvm::Expected<StateSpace> run() {
     deriveStep();
-    for (Recurrence::Output output : recurrence.outputs)
+    for (const Recurrence::Output &output : recurrence.outputs)
       space.outputs.push_back(deriveOutput(output));
     if (!obstacle.empty())
       return llvm::createStringError(obstacle);

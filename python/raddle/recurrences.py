@@ -182,7 +182,7 @@ def scan(
     if not inits or any(index in x.free for x in inits):
         raise error(f"rd.scan needs first values that do not depend on index {index.name}")
     mask = None if where is None else as_condition(where, "where=")
-    if mask is not None and mask.states or any(x.states for x in inits):
+    if (mask is not None and mask.states) or any(x.states for x in inits):
         raise error("a step cannot scan what depends on its state. Write that with reductions")
 
     # A state has the indices of its next value, so the step is traced until they settle.

@@ -212,7 +212,8 @@ class _Evaluator:
         if node not in self.tensors:
             data = self.result(node, rounds=True)
             self.tensors[node] = data.astype(node.dtype.numpy) if node.dtype.kind == "int" else data
-        return self.tensors[node]
+        known: Array = self.tensors[node]
+        return known
 
     def result(self, node: Tensor, rounds: bool) -> Array:
         """Unless it `rounds`, a last conversion to f32, f16 or bf16 is left out."""
@@ -431,7 +432,7 @@ class _Stepper(_Evaluator):
     def run(self) -> list[Array]:
         scan = self.scan
         count = len(self.span(scan.index, {}))
-        histories = [
+        histories: list[Array] = [
             np.repeat(self.tensor(x).astype(_WIDE[x.dtype.kind])[None], count + 1, axis=0)
             for x in scan.inits
         ]

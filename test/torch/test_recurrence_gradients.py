@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from accuracy import errors, normal
-from serial_loops import TYPICAL, make_layers
+from serial_loops import TYPICAL, fraction, make_layers
 from targets import TARGET
 
 import raddle as rd
@@ -29,8 +29,10 @@ def test_gradient(name):
     result_types = layer.operator.result_types(*types)
     compiled = rd.vjp(layer.operator).compile(*types, *result_types, target=TARGET, typical=TYPICAL)
 
+    # Where mLSTM's divisor nearly cancels, a rounding of any factor decides the whole gradient.
+    positive = dict.fromkeys(("q", "k", "z0") * (name == "mlstm"), fraction)
     for decays in "ordinary", "strong", "extreme":
-        arguments = layer.draw(rng, 1, 150, decays).values()
+        arguments = layer.draw(rng, 1, 150, decays, **positive).values()
         tracked = [torch.tensor(x.astype(float), requires_grad=True) for x in arguments]
         results = layer.loop(torch, *tracked)
         cotangents = [
