@@ -332,9 +332,15 @@ std::vector<Candidate> TileSearch::run(Value row, double rival) {
     return {};
 
   bool triedLoop = false;
+  // The middling shape shows little of what a pipeline gains, so indices that
+  // are tried without one are tried with one too.
+  DenseSet<std::pair<Value, Value>> lackPipeline;
   for (auto [place, use] : llvm::enumerate(uses)) {
     // A role that waits for its own loads needs large tiles to hide them.
-    bool isUnderrated = !target->copy.isBulk && use.tiling.loop && !triedLoop;
+    std::pair indices(use.tiling.row, use.tiling.column);
+    bool isUnderrated =
+        use.tiling.loop &&
+        (lackPipeline.erase(indices) || (!target->copy.isBulk && !triedLoop));
     if (wanted.empty() && place > 0 && found.front().estimate.fits &&
         !isUnderrated &&
         (place >= mostUses ||
@@ -342,6 +348,12 @@ std::vector<Candidate> TileSearch::run(Value row, double rival) {
              worthTrying * uses.front().estimate.getScore()))
       continue;
     triedLoop |= use.tiling.loop != nullptr;
+    if (!use.tiling.loop && use.tiling.arrangement.isAccumulator() &&
+        llvm::none_of(found, [&](const Candidate &tried) {
+          return tried.tiling.loop &&
+                 std::pair(tried.tiling.row, tried.tiling.column) == indices;
+        }))
+      lackPipeline.insert(indices);
     tryShapes(use.tiling, found);
   }
   return found;
