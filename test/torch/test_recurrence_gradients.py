@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from accuracy import errors, normal
-from serial_loops import TYPICAL, fraction, make_layers
+from serial_loops import TYPICAL, make_layers, unit
 from targets import TARGET
 
 import raddle as rd
@@ -29,10 +29,10 @@ def test_gradient(name):
     result_types = layer.operator.result_types(*types)
     compiled = rd.vjp(layer.operator).compile(*types, *result_types, target=TARGET, typical=TYPICAL)
 
-    # Where mLSTM's divisor nearly cancels, a rounding of any factor decides the whole gradient.
-    positive = dict.fromkeys(("q", "k", "z0") * (name == "mlstm"), fraction)
+    # Long queries make mLSTM's quotient all but constant, and its gradient a small difference.
+    makers = {"q": unit} if name == "mlstm" else {}
     for decays in "ordinary", "strong", "extreme":
-        arguments = layer.draw(rng, 1, 150, decays, **positive).values()
+        arguments = layer.draw(rng, 1, 150, decays, **makers).values()
         tracked = [torch.tensor(x.astype(float), requires_grad=True) for x in arguments]
         results = layer.loop(torch, *tracked)
         cotangents = [
@@ -44,4 +44,5 @@ def test_gradient(name):
         found = compiled.simulate(*arguments, *cotangents)
         found = found if isinstance(found, tuple) else (found,)
         for own, ours, theirs in zip(layer.types, found, expected, strict=True):
-            assert errors(ours, theirs.numpy())[0] <= ALLOWED, (decays, own)
+            # Strong decay leaves some gradients under the least f32.
+            assert errors(ours, theirs.float().double().numpy())[0] <= ALLOWED, (decays, own)
