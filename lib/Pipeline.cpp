@@ -95,6 +95,7 @@ static void buildFuseStage(OpPassManager &pm, const PipelineOptions &options) {
   auto typical = llvm::to_vector(options.typical);
   OpPassManager fusion(ModuleOp::getOperationName());
   buildRegionFusion(fusion, options);
+  pm.addNestedPass<func::FuncOp>(fuse::createUnpack());
   pm.addNestedPass<func::FuncOp>(fuse::createFoldUnitIndices());
   pm.addPass(
       fuse::createOrderStates({options.target, options.machine, typical}));

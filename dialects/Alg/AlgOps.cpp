@@ -24,6 +24,11 @@ Type raddle::alg::getReadType(Type tensor) {
   return element;
 }
 
+bool raddle::alg::isHeldAsBytes(Type element) {
+  return element.isInteger(4) ||
+         isa<Float4E2M1FNType, Float8E8M0FNUType>(element);
+}
+
 static ParseResult parseSizeExpr(OpAsmParser &parser, Attribute &size) {
   return parser.parseAttribute(size);
 }

@@ -26,6 +26,9 @@ inline constexpr float kTinySum = 0x1p-100F, kLargeScale = 0x1p24F;
 /// The type that `alg.read` gives for a tensor of type `tensor`.
 mlir::Type getReadType(mlir::Type tensor);
 
+/// Whether `alg-unpack` turns tensors of that type into bytes.
+bool isHeldAsBytes(mlir::Type element);
+
 /// Whether `index` is an `alg.index` that is `as_written`.
 bool isAsWritten(mlir::Value index);
 

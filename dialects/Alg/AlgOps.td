@@ -123,7 +123,7 @@ def Alg_ReadOp : Alg_Op<"read", [Pure,
   let description = [{
     Subscripts are any integers. Out of range, negative included, the result is
     0 and no memory is touched. Floats and i1 keep their type. Other integers
-    are widened to i64: `ui8` with zeros, and signless types by their sign.
+    are widened to i64: `ui8` and `ui4` with zeros, and signless types by their sign.
 
     ```mlir
     %x = alg.read %a[%i, %k] : tensor<?x128xbf16>

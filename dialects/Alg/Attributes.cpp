@@ -42,6 +42,11 @@ static LogicalResult verifySignatureAttr(Operation *op, Type type,
   }
   if (attr.getName() == kUniqueAttr && isa<UnitAttr>(attr.getValue()))
     return success();
+  if (auto held = dyn_cast<TypeAttr>(attr.getValue());
+      attr.getName() == kEncodingAttr && held &&
+      isHeldAsBytes(held.getValue()) &&
+      getElementTypeOrSelf(type).isUnsignedInteger(8))
+    return success();
   if (attr.getName() == kSourcesAttr && isSourceList(attr.getValue()))
     return success();
   if (attr.getName() == kTypicalAttr) {

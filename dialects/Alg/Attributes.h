@@ -20,6 +20,9 @@ namespace raddle::alg {
 inline constexpr llvm::StringLiteral kNameAttr = "alg.name";
 /// The argument and result attribute that holds a tensor's size expressions.
 inline constexpr llvm::StringLiteral kShapeAttr = "alg.shape";
+/// On an argument or a result of bytes: the type of the elements that they
+/// hold.
+inline constexpr llvm::StringLiteral kEncodingAttr = "alg.encoding";
 /// On a tensor of integers or conditions: data like that of a usual call, as
 /// dense integers. It guides choices, and never limits what works.
 /// On an index: how many of its positions a mask usually keeps.

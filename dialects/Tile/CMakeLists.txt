@@ -10,4 +10,5 @@ raddle_tablegen(TileOps.td Tile/TileOps.h.inc -gen-op-decls)
 raddle_tablegen(TileOps.td Tile/TileOps.cpp.inc -gen-op-defs)
 
 raddle_library(RaddleTileDialect ColumnSets.cpp Slice.cpp TensorMemoryOps.cpp TileDialect.cpp TileOps.cpp
+  Unpacking.cpp
   LINK RaddleLayout RaddleMachine)

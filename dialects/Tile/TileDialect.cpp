@@ -131,7 +131,7 @@ LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
   if (tensor && rows != tensorRows)
     return emitError() << "a tile in tensor memory has " << tensorRows
                        << " rows";
-  if (!getOperand(element) && !(tensor && element.isInteger(32)))
+  if (!getOperand(element) && !element.isInteger(32))
     return emitError() << "a shared tile holds what a product can take, not "
                        << element;
   if (!isTable && (rows <= 0 || rows % 8 != 0))

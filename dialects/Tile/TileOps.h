@@ -49,6 +49,8 @@ constexpr size_t maxBoxRank = 5;
 constexpr int64_t outboxBytes = 4096;
 
 bool isFloat8(mlir::Type type);
+
+struct Decoder;
 /// The type of a sum of products of `factor`s.
 mlir::Type getSumType(mlir::Type factor);
 /// The atom by which the kernel around `op` multiplies such elements, or null.

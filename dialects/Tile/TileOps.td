@@ -594,6 +594,32 @@ def Tile_ReadOp : Tile_Op<"read", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Tile_UnpackOp : Tile_Op<"unpack", [Pure, AttrSizedOperandSegments]> {
+  let summary = "Decodes the rows from `first_row` on into 16-bit floats";
+  let description = [{
+    Each element is `(levels[code] - offset) * scale + addend`. A code has 4 or 8
+    bits. It lies `first_bit` into the source, and further by one of `down` for
+    each bit of its row and one of `across` for each bit of its column. The other
+    operands hold an f32 for each row and each of some equal runs of columns. The
+    arithmetic is in f32, or if `narrow` in the type of the result.
+  }];
+  let arguments = (ins Tile_SharedType:$source, Optional<Tile_Registers>:$offset,
+                       Optional<Tile_Registers>:$scale, Optional<Tile_Registers>:$addend,
+                       DenseF32ArrayAttr:$levels, DenseI64ArrayAttr:$down,
+                       DenseI64ArrayAttr:$across, DefaultValuedAttr<Tile_Int, "0">:$first_bit,
+                       DefaultValuedAttr<Tile_Int, "0">:$first_row, UnitAttr:$narrow);
+  let results = (outs Tile_Registers:$result);
+  let assemblyFormat = [{
+    $source (`minus` $offset^ `:` type($offset))? (`times` $scale^ `:` type($scale))?
+    (`plus` $addend^ `:` type($addend))? attr-dict `from` qualified(type($source))
+    `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    Decoder getDecoder();
+  }];
+  let hasVerifier = 1;
+}
+
 def Tile_ProductOp : Tile_ProductBase<Tile_Dialect, "product", [Pure]> {
   let summary = "A matrix product into registers";
   let description = [{

@@ -49,6 +49,11 @@ typedef enum RaddleDataType {
   RaddleI32,
   RaddleI64,
   RaddleBool,
+  /// Two to a byte, the first in the low bits. An operand's shape and strides
+  /// count bytes. For these and for RaddleE8M0, RaddleU8 will do as well.
+  RaddleU4,
+  RaddleF4E2M1,
+  RaddleE8M0,
 } RaddleDataType;
 
 /// The bits of the floats that C lacks, for the pointers in operators' headers.

@@ -9,6 +9,7 @@
 #include "Tile/ColumnSets.h"
 
 #include "Tile/Slice.h"
+#include "Tile/Unpacking.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -135,8 +136,8 @@ public:
       return countSelect(pattern);
     llvm::TypeSwitch<Operation *>(op)
         .Case<LoadOp, TransposeOp, TabulateOp, DepositOp, LookUpOp, ProductOp,
-              MultiplyOp, ReadOp, ReduceOp, PrefixOp, SpreadOp, GatherOp,
-              StoreOp, RescaleOp, scf::ForOp>(
+              MultiplyOp, ReadOp, UnpackOp, ReduceOp, PrefixOp, SpreadOp,
+              GatherOp, StoreOp, RescaleOp, scf::ForOp>(
             [&](auto concrete) { countOne(concrete); })
         .Case<LoopOp, AccumulatorOp, PatternOp>([](auto) {})
         .Case([&](MaskOp mask) {
@@ -462,6 +463,50 @@ private:
     use(Unit::Shared, pairs * 4 * threads);
     run(Unit::Issue, isBytes ? pairs : pairs / 2);
     run(Unit::Alu, isBytes ? pairs : 0);
+    cost.stall += static_cast<double>(machine.latencies.shared);
+  }
+
+  /// The instructions that decode a pair.
+  static Mix getDecodingMix(const Decoder &decoder, const CodePlaces &places,
+                            Type element) {
+    bool isShifted = ((places.threadBits | places.locateRegister(0)) & 4) != 0;
+    double gathers = isShifted ? 2 : 1;
+    if (decoder.float8)
+      return element.isF16() ? Mix{.alu = 2} : Mix{.fma = 2, .alu = 3};
+    if (decoder.leavesNibble(places))
+      return {.alu = 2};
+    if (!decoder.table.empty())
+      return {.alu = places.pairsShareBytes() ? 3.5 : gathers + 5};
+    if (places.pairsShareBytes())
+      return {.fma = 1, .alu = places.accessBytes == 1 ? 1.0 : 2.0};
+    return decoder.splitsCode ? Mix{.fma = 1, .alu = gathers + 2}
+                              : Mix{.alu = gathers + 1};
+  }
+
+  void countOne(UnpackOp op) {
+    constexpr double wavefrontBytes = 128;
+    CodePlaces places(op);
+    Decoder decoder = op.getDecoder();
+    auto reads = static_cast<double>(places.accesses.size());
+    // Lanes that share an address halve the cycles of a wide read.
+    use(Unit::Shared, reads * (places.accessBytes == vectorBytes ? 2 : 1) *
+                          wavefrontBytes * threads / lanes);
+    run(Unit::Issue, reads);
+    Mix mix = getDecodingMix(decoder, places, op.getType().getElementType());
+    if (decoder.correction != 0 || (op.getNarrow() && op.getOffset()))
+      mix.fma += 1;
+    if (op.getNarrow()) {
+      mix.fma += op.getScale() || op.getAddend() ? 1 : 0;
+    } else {
+      mix.fma += 2 * (op->getNumOperands() - 1);
+      mix.alu += 3;
+    }
+    run(mix, countElements(op.getType()) / 2);
+    for (Value runs : op.getOperands().drop_front()) {
+      run(Unit::Alu, countElements(runs.getType()) / 2);
+      run(Unit::Shuffle,
+          countElements(runs.getType()) * (op.getNarrow() ? 2 : 4));
+    }
     cost.stall += static_cast<double>(machine.latencies.shared);
   }
 

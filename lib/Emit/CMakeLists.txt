@@ -32,6 +32,7 @@ raddle_library(RaddleEmit
   Copies/TensorMemory.cpp
   Copies/Tma.cpp
   Copies/Transposes.cpp
+  Copies/Unpack.cpp
   Products/Factors.cpp
   Products/FusedMultiplyAdds.cpp
   Products/Mfma.cpp

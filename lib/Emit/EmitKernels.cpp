@@ -18,6 +18,7 @@
 #include "Copies/TensorMemory.h"
 #include "Copies/Tma.h"
 #include "Copies/Transposes.h"
+#include "Copies/Unpack.h"
 #include "Prefixes.h"
 #include "Products/FusedMultiplyAdds.h"
 #include "Products/Mfma.h"
@@ -79,6 +80,7 @@ Threads &addPtxSelectors(Emitter &emitter, PtxBuilder &b) {
   GlobalMemory &global = addCommonSelectors(emitter, threads);
   emitter.add<ColumnBits>(threads);
   auto &shared = emitter.add<PtxTiles>(threads);
+  emitter.add<Unpack>(threads, shared);
   emitter.add<MmaSync>(threads, shared);
   emitter.add<FusedMultiplyAdds>(threads, shared);
   if (!emitter.target.copy.isBulk) {

@@ -281,6 +281,16 @@ Value expand(Operation *op, bool isCdna) {
     return {};
   if (auto power = dyn_cast<math::IPowIOp>(op))
     return emit::MathBuilder(op).raiseInteger(power.getLhs(), power.getRhs());
+  // LLVM does not see that in the general expansion.
+  if (APInt divisor; isa<arith::FloorDivSIOp>(op) &&
+                     matchPattern(op->getOperand(1), m_ConstantInt(&divisor)) &&
+                     divisor.isStrictlyPositive() && divisor.isPowerOf2()) {
+    ImplicitLocOpBuilder b(op->getLoc(), op);
+    return arith::ShRSIOp::create(
+        b, op->getOperand(0),
+        arith::ConstantIntOp::create(b, op->getResult(0).getType(),
+                                     divisor.logBase2()));
+  }
   Type type = op->getOperand(0).getType();
   if (type.isF64())
     return emit::DoubleMath(op).expand(op, op->getOperands());

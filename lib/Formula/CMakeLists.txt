@@ -7,10 +7,12 @@ raddle_library(RaddleFormula
   Evaluate.cpp
   Forms.cpp
   Formula.cpp
+  Growth.cpp
   Inline.cpp
   IntegerRange.cpp
   KeptShare.cpp
   Mask.cpp
+  Precision.cpp
   ProgramBuilder.cpp
   Rounding.cpp
   Sample.cpp

@@ -75,6 +75,55 @@ float Evaluator::compute(Operation *op) {
       .Default(guess);
 }
 
+void Folder::set(Value value, int64_t number) {
+  if (auto type = dyn_cast<FloatType>(value.getType()))
+    known[value] =
+        FloatAttr::get(type, APFloat(type.getFloatSemantics(),
+                                     APInt(type.getWidth(), number)));
+  else
+    known[value] = IntegerAttr::get(value.getType(), number);
+}
+
+Attribute Folder::get(Value value) {
+  if (auto found = known.find(value); found != known.end())
+    return found->second;
+  Operation *op = value.getDefiningOp();
+  if (!op || !isa<arith::ArithDialect, math::MathDialect>(op->getDialect()))
+    return {};
+  auto operands =
+      llvm::map_to_vector(op->getOperands(), [&](Value x) { return get(x); });
+  SmallVector<OpFoldResult, 1> results;
+  Attribute number;
+  if (!llvm::is_contained(operands, Attribute()) &&
+      succeeded(op->fold(operands, results)) && results.size() == 1)
+    number = isa<Value>(results[0]) ? get(cast<Value>(results[0]))
+                                    : cast<Attribute>(results[0]);
+  return known[value] = number;
+}
+
+std::optional<float> Folder::getReal(Value value) {
+  if (auto number = dyn_cast_if_present<FloatAttr>(get(value)))
+    return static_cast<float>(number.getValueAsDouble());
+  return std::nullopt;
+}
+
+std::optional<int64_t> Folder::getInteger(Value value) {
+  if (auto number = dyn_cast_if_present<IntegerAttr>(get(value)))
+    return number.getInt();
+  return std::nullopt;
+}
+
+std::optional<int64_t> Folder::getInteger(const Affine &sum) {
+  auto total = static_cast<uint64_t>(sum.constant);
+  for (auto [atom, factor] : sum.terms) {
+    std::optional<int64_t> own = getInteger(atom);
+    if (!own)
+      return std::nullopt;
+    total += static_cast<uint64_t>(*own) * factor;
+  }
+  return static_cast<int64_t>(total);
+}
+
 std::optional<float> fuse::evaluateConstant(Value value) {
   Evaluator evaluator(1);
   float number = evaluator.get(value);

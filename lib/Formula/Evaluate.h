@@ -7,6 +7,7 @@
 #ifndef RADDLE_FORMULA_EVALUATE_H
 #define RADDLE_FORMULA_EVALUATE_H
 
+#include "Affine.h"
 #include "mlir/IR/Value.h"
 #include "llvm/ADT/DenseMap.h"
 
@@ -29,6 +30,22 @@ private:
   float otherwise;
   bool guessed = false;
   llvm::SmallDenseMap<mlir::Value, float, 64> numbers;
+};
+
+/// Computes arithmetic of any type exactly, by the folders of its operations.
+/// What depends on anything that is not set, or cannot be folded, is unknown.
+class Folder {
+public:
+  /// Of a float, `number` has the bits.
+  void set(mlir::Value value, int64_t number);
+
+  mlir::Attribute get(mlir::Value value);
+  std::optional<float> getReal(mlir::Value value);
+  std::optional<int64_t> getInteger(mlir::Value value);
+  std::optional<int64_t> getInteger(const Affine &sum);
+
+private:
+  llvm::SmallDenseMap<mlir::Value, mlir::Attribute, 32> known;
 };
 
 /// The number that an expression of constants comes to, if it is a normal one.

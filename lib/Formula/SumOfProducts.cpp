@@ -7,6 +7,7 @@
 #include "SumOfProducts.h"
 
 #include "ByteProduct.h"
+#include "Precision.h"
 #include "raddle/Target/Types.h"
 #include <numeric>
 
@@ -239,43 +240,33 @@ Value SumOfProducts::getExactOperand(Place side) const {
   return narrow && is16Bit(narrow.getType()) ? narrow : Value();
 }
 
-bool SumOfProducts::holdsByte(Place side) const {
-  Value lone = getLoneFactor(factors, side);
-  if (!lone)
-    return false;
-  if (Value narrow = getNarrow(lone))
+/// Whether `value` is a float of 8 bits, or an integer up to 256.
+static bool isCode(Value value) {
+  if (Value narrow = getNarrow(value))
     return !is16Bit(narrow.getType());
-  auto convert = lone.getDefiningOp<arith::SIToFPOp>();
+  auto convert = value.getDefiningOp<arith::SIToFPOp>();
   return convert && isByte(convert.getIn());
 }
 
-/// Whether rounding to `type` leaves `value` as it is.
-static bool isHeldBy(Type type, Value value, unsigned depth = 0) {
-  if (Value narrow = getNarrow(value))
-    return narrow.getType() == type ||
-           (type.isF16() && isFloat8(narrow.getType()));
-  if (std::optional<float> x = getReal(value))
-    return *x == 0 || std::abs(*x) == 1;
-  Operation *op = value.getDefiningOp();
-  if (isa_and_present<arith::SIToFPOp, arith::UIToFPOp>(op))
-    return op->getOperandTypes()[0].isInteger(1) ||
-           (type.isF16() && isByte(op->getOperand(0)));
-  return depth < kDeepestFactor &&
-         isa_and_present<arith::SelectOp, arith::MaximumFOp, arith::MinimumFOp,
-                         arith::NegFOp, math::AbsFOp>(op) &&
-         llvm::all_of(
-             op->getOperands(),
-             [&](Value operand) {
-               return operand.getType().isInteger(1) ||
-                      isHeldBy(type, operand, depth + 1);
-             });
+bool SumOfProducts::holdsByte(Place side) const {
+  Value lone = getLoneFactor(factors, side);
+  return lone && isCode(lone);
+}
+
+bool SumOfProducts::isHeldBy(Type type, Place side) const {
+  Precision all;
+  for (const Factor &factor : factors) {
+    if (!factor.varies || factor.place != side)
+      continue;
+    if (factor.divides)
+      return false;
+    all = all * Precision::of(factor.value);
+  }
+  return all.fits(type);
 }
 
 bool SumOfProducts::isNarrowed(Place side) const {
-  if (!hasShortRange(operandType))
-    return false;
-  Value lone = getLoneFactor(factors, side);
-  return !lone || !isHeldBy(operandType, lone);
+  return hasShortRange(operandType) && !isHeldBy(operandType, side);
 }
 
 bool SumOfProducts::formMatrixProduct() {
@@ -324,8 +315,8 @@ void SumOfProducts::assignSides(Value column) {
 }
 
 /// A vector is a matrix of one row. It is taken as one where that rounds only
-/// what comes from another product, and where every condition applies to both
-/// sides.
+/// what comes from another product or from quantised values, and where every
+/// condition applies to both sides.
 bool SumOfProducts::chooseVector() {
   Value index = sum.getIndices().front();
   auto isProduct = [&](Value value) {
@@ -338,7 +329,11 @@ bool SumOfProducts::chooseVector() {
   for (Value column : free->get(sum.getValue())) {
     assignSides(column);
     alg::IndexSet left = getIndices(Left);
-    if (left.empty() || !isExact(Right) ||
+    bool isQuantized =
+        getExactOperand(Left) && llvm::any_of(factors, [&](const Factor &x) {
+          return x.place == Right && isCode(x.value);
+        });
+    if (left.empty() || !(isExact(Right) || isQuantized) ||
         (sum.getMask() && !llvm::set_is_subset(free->get(sum.getMask()), left)))
       continue;
     isVector = isExact(Left) || sum.getOperandType() ||
@@ -419,11 +414,14 @@ bool SumOfProducts::chooseOperandType() {
     for (const Factor &factor : factors)
       if (factor.varies)
         sources[factor.place].set_union(findSourceTypes(factor.value));
-    if ((sources[Left].empty() && !holdsByte(Left)) ||
-        (sources[Right].empty() && !holdsByte(Right)))
-      return decline("its factors do not both come from 16-bit values");
+    Type bf16 = BFloat16Type::get(sum.getContext());
+    for (Place side : {Left, Right})
+      if (sources[side].empty() && !holdsByte(side) && !isHeldBy(bf16, side))
+        return decline("its factors do not both come from 16-bit values");
     types = sources[Left];
     types.set_union(sources[Right]);
+    if (types.empty())
+      types.insert(bf16);
   }
   if (types.size() > 1)
     return decline("its factors have different 16-bit types");
@@ -495,15 +493,34 @@ static int64_t findGrain(Value value, Value index) {
   return grain < finest ? 0 : grain;
 }
 
-/// fp8 could not hold a factor together with its scale.
+/// fp8 could not hold a factor together with its scale, and f16 might not.
 void SumOfProducts::placeBlockScales() {
-  if (!isFloat8(operandType))
-    return;
+  bool isAsked = sum.getOperandType() && !sum.getInferred();
+  for (Place side : {Left, Right}) {
+    if (isFloat8(operandType)) {
+      placeBlockScales(side);
+      continue;
+    }
+    if (isAsked || !isNarrowed(side) ||
+        llvm::any_of(factors, [&](const Factor &x) {
+          return x.underCast && x.place == side;
+        }))
+      continue;
+    // It is worth that only if no other scale is then needed.
+    SumOfProducts trial = *this;
+    trial.placeBlockScales(side);
+    if (!trial.isNarrowed(side))
+      *this = trial;
+  }
+}
+
+void SumOfProducts::placeBlockScales(Place side) {
   for (Factor &factor : factors) {
     auto isPartner = [&](const Factor &other) {
       return &other != &factor && other.varies && other.place == factor.place;
     };
-    if (!factor.varies || llvm::none_of(factors, isPartner))
+    if (!factor.varies || factor.place != side ||
+        llvm::none_of(factors, isPartner))
       continue;
     if (int64_t own = findGrain(factor.value, sum.getIndices().front())) {
       factor.place = PerBlock;

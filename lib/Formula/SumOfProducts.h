@@ -90,6 +90,9 @@ private:
   std::optional<llvm::MutableArrayRef<Factor>> findWritten(Place side);
   void placeScales();
   void placeBlockScales();
+  void placeBlockScales(Place side);
+  /// Whether `type` holds all that varies on `side` exactly.
+  bool isHeldBy(mlir::Type type, Place side) const;
   alg::IndexSet getIndices(Place side) const;
 
   alg::ReduceOp sum;

@@ -33,6 +33,10 @@ static bool isFloat(Type type) {
   return isa<FloatType>(getElementTypeOrSelf(type));
 }
 
+static bool isCode(Value value) {
+  return alg::isHeldAsBytes(getElementTypeOrSelf(value));
+}
+
 /// Folds integers, merges equal values, and erases dead ones.
 static void tidy(func::FuncOp func) {
   for (arith::ConstantOp constant : fuse::collect<arith::ConstantOp>(func))
@@ -290,7 +294,7 @@ struct Vjp : impl::VjpBase<Vjp> {
     SmallVector<Value> inputs;
     if (wrt.empty())
       llvm::copy_if(func.getArguments(), std::back_inserter(inputs),
-                    [](Value x) { return isFloat(x.getType()); });
+                    [](Value x) { return isFloat(x.getType()) && !isCode(x); });
     for (const std::string &name : wrt) {
       auto *found = llvm::find_if(func.getArguments(), [&](BlockArgument x) {
         return nameArgument(func, x.getArgNumber()) == name ||
@@ -303,6 +307,11 @@ struct Vjp : impl::VjpBase<Vjp> {
         return emitError(found->getLoc())
                << nameArgument(func, found->getArgNumber())
                << " is not a float, so it has no gradient";
+      if (isCode(*found))
+        return emitError(found->getLoc())
+               << nameArgument(func, found->getArgNumber()) << " is of "
+               << getElementTypeOrSelf(*found)
+               << ", which is too coarse to hold a gradient";
       if (llvm::is_contained(inputs, *found))
         return emitError(func.getLoc()) << "wrt names " << name << " twice";
       inputs.push_back(*found);

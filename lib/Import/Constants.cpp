@@ -188,6 +188,8 @@ Type getEmbeddedType(Type element) {
   Builder b(element.getContext());
   if (element.isF64())
     return b.getI64Type();
+  if (isa<FloatType>(element) && alg::isHeldAsBytes(element))
+    return b.getBF16Type();
   if (isa<FloatType>(element) || element.isInteger(1) || element.isInteger(8))
     return element;
   return b.getIntegerType(getWidth(element) <= 32 ? 32 : 64);
@@ -201,7 +203,17 @@ std::optional<std::string> getBytes(ElementsAttr elements) {
   unsigned width = getWidth(stored);
   std::string bytes;
   for (int64_t n = 0, count = elements.getNumElements(); n < count; ++n) {
-    uint64_t word = table[n].sext(width).getZExtValue();
+    APInt bits = table[n];
+    if (stored.isBF16() && stored != table.type) {
+      APFloat number(cast<FloatType>(table.type).getFloatSemantics(), bits);
+      bool isInexact = false;
+      number.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven,
+                     &isInexact);
+      bits = number.bitcastToAPInt();
+    }
+    uint64_t word =
+        (table.type.isUnsignedInteger() ? bits.zext(width) : bits.sext(width))
+            .getZExtValue();
     for (unsigned shift = 0; shift < width; shift += 8)
       bytes.push_back(static_cast<char>(word >> shift));
   }

@@ -208,7 +208,8 @@ Type getOperandType(FormulaBuilder &b, const Scalar &term, ValueRange indices) {
     if (llvm::any_of(indices, [&](Value index) {
           return b.free.dependsOn(factor, index);
         }))
-      types.push_back(type);
+      types.push_back(isa_and_present<Float8E8M0FNUType>(type) ? b.getBF16Type()
+                                                               : type);
   if (types.size() == 2 && types[0] && types[1]) {
     // Either 16-bit type holds any 8-bit value. Sums of fp8 products may have
     // fewer bits than f32.
@@ -286,6 +287,26 @@ static std::optional<Scalar> importConversion(FormulaBuilder &b, Operation *op,
   return std::nullopt;
 }
 
+/// Only a scale that is a power of two already is supported.
+static std::optional<Scalar> importScaling(FormulaBuilder &b, Operation *op,
+                                           ArrayRef<Scalar> operands) {
+  Type from = getElementTypeOrSelf(op->getOperand(0));
+  Type to = getElementTypeOrSelf(op->getResult(0));
+  if (!isa<Float8E8M0FNUType>(getElementTypeOrSelf(op->getOperand(1))) ||
+      from.isF64() || to.isF64())
+    return std::nullopt;
+  if (auto narrowing = dyn_cast<arith::ScalingTruncFOp>(op)) {
+    constexpr auto nearest = arith::RoundingMode::to_nearest_even;
+    if (narrowing.getRoundingmode().value_or(nearest) != nearest)
+      return std::nullopt;
+    return b.make<arith::DivFOp>(operands[0].value, operands[1].value);
+  }
+  Scalar scaled = b.make<arith::MulFOp>(operands[0].value, operands[1].value);
+  if (from.getIntOrFloatBitWidth() <= 8)
+    scaled.narrow = b.getBF16Type();
+  return scaled;
+}
+
 /// Whether `x` is an f64 that f32 is known to hold.
 static bool isWidenedSingle(Value x) {
   if (!x.getType().isF64())
@@ -301,6 +322,8 @@ static bool isWidenedSingle(Value x) {
 
 std::optional<Scalar> importFloatOp(FormulaBuilder &b, Operation *op,
                                     ArrayRef<Scalar> operands) {
+  if (isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op))
+    return importScaling(b, op, operands);
   if (isa<CastOpInterface>(op))
     return importConversion(b, op, operands[0]);
   SmallVector<Value> values;

@@ -108,7 +108,7 @@ bool isStorable(Type element) {
   llvm::raw_string_ostream(spelling) << element;
   return element.isIndex() ||
          llvm::any_of(runtime::dataTypes, [&](const runtime::DataType &type) {
-           return type.mlirName == spelling;
+           return type.mlirName == spelling && !type.takesBytes;
          });
 }
 
@@ -122,7 +122,8 @@ LogicalResult checkType(Type type, Location loc) {
                    importer::getWidth(element) >= 1 &&
                    importer::getWidth(element) <= 64;
   if ((tensor && tensor.getEncoding()) ||
-      !(isStorable(element) || element.isF64() || isInteger))
+      !(isStorable(element) || element.isF64() || isInteger ||
+        alg::isHeldAsBytes(element)))
     return emitError(loc) << type << " is not supported; use dense ranked "
                           << "tensors of real floats, or of signless integers "
                              "of up to 64 bits";
@@ -139,7 +140,9 @@ LogicalResult checkSignature(func::FuncOp function) {
                                             function.getResultTypes())) {
     if (failed(checkType(type, function.getLoc())))
       return failure();
-    if (!importer::isPassable(type))
+    if (!importer::isPassable(type) &&
+        !(isa<TensorType>(type) &&
+          alg::isHeldAsBytes(getElementTypeOrSelf(type))))
       return function.emitError()
              << type << " cannot be an argument or a result; use f32, f16, "
              << "bf16, fp8, i1, i8, i32, i64 or index";

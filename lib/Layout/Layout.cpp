@@ -66,6 +66,14 @@ RegisterLayout WarpTile::getLayout() const {
         {warps / warpsAcross, {down * blockSide, 0}}}});
 }
 
+RegisterLayout WarpTile::getLayoutOfRuns(int64_t runs) const {
+  RegisterLayout layout = getLayout().collapse(1);
+  Digit &inRow = layout.lanes.front();
+  inRow.step = {0, 1};
+  layout.registers.push_back({runs / inRow.radix, {0, inRow.radix}});
+  return dropUnitDigits(layout);
+}
+
 std::optional<WarpTile> WarpTile::match(const RegisterLayout &layout) {
   for (int64_t warpsAcross : {1, 2, 4})
     if (WarpTile tile = {layout.getShape(), warpsAcross};

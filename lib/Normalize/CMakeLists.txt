@@ -13,6 +13,7 @@ raddle_library(RaddleNormalize
   SplitIndices.cpp
   SumBytesExactly.cpp
   TileWindows.cpp
+  Unpack.cpp
   UnrollWindows.cpp
   Windows.cpp
   LINK RaddleFormula)

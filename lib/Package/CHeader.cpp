@@ -131,6 +131,9 @@ constexpr std::pair<StringLiteral, StringLiteral> cTypes[] = {
     {"int32_t", "RaddleI32"},
     {"int64_t", "RaddleI64"},
     {"bool", "RaddleBool"},
+    {"uint8_t", "RaddleU4"},
+    {"uint8_t", "RaddleF4E2M1"},
+    {"uint8_t", "RaddleE8M0"},
 };
 static_assert(std::size(cTypes) == std::size(runtime::dataTypes));
 

@@ -209,6 +209,13 @@ struct CallRuntime : impl::CallRuntimePassBase<CallRuntime> {
       return failure();
     function.setPublic();
     Signature signature = *signatureOf(function);
+    for (const Operand &operand :
+         llvm::concat<Operand>(signature.arguments, signature.results))
+      if (operand.type->takesBytes)
+        return emitError(function.getLoc())
+               << "a function that a program calls cannot pass "
+               << StringRef(operand.type->mlirName) << "; pass '"
+               << operand.name << "' as bytes";
     // The host will lower the tensors to types that these do not describe.
     for (StringRef name : {alg::kNameAttr, alg::kShapeAttr, kCopiedByAttr}) {
       for (unsigned i = 0; i < function.getNumArguments(); ++i)

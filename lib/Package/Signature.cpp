@@ -17,6 +17,9 @@ namespace raddle {
 namespace {
 
 const runtime::DataType *dataTypeOf(Type type) {
+  // The formula has given the nibbles their sign.
+  if (type.isInteger(4))
+    return &runtime::dataTypes[RaddleU4];
   std::string spelling;
   llvm::raw_string_ostream(spelling) << type;
   for (const runtime::DataType &candidate : runtime::dataTypes)
@@ -30,8 +33,11 @@ FailureOr<Operand> describe(Type type, DictionaryAttr attributes,
   if (!attributes)
     attributes = DictionaryAttr::get(type.getContext());
   auto name = attributes.getAs<StringAttr>(alg::kNameAttr);
-  Operand operand{name ? name.str() : std::move(fallbackName),
-                  dataTypeOf(getElementTypeOrSelf(type)), nullptr};
+  auto encoding = attributes.getAs<TypeAttr>(alg::kEncodingAttr);
+  Operand operand{
+      name ? name.str() : std::move(fallbackName),
+      dataTypeOf(encoding ? encoding.getValue() : getElementTypeOrSelf(type)),
+      nullptr};
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!operand.type || (!tensor && isa<ShapedType>(type)))
     return emitError(loc) << "'" << operand.name << "' has type " << type

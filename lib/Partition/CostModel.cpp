@@ -23,6 +23,8 @@ static constexpr double kStrip = 64;
 /// for each strip; and those that do so for one that lacks every column.
 static constexpr double kCopiesDown = 32, kCopiesAcross = 4;
 static constexpr double kWarp = 32, kSectorBytes = 32;
+/// For each element of a factor that threads unpack.
+static constexpr double kUnpackInstructions = 3;
 /// How much more than its share of the DRAM's rate a multiprocessor can draw.
 static constexpr double kGreed = 1.5;
 /// What a cycle of a unit that is not the busiest still costs.
@@ -284,6 +286,22 @@ private:
     return fits ? staged : nullptr;
   }
 
+  /// Whether threads can decode `operand` from codes of 8 bits or fewer.
+  bool isPacked(const Node &operand) const {
+    if (operand.reduces || kernel.countStored(operand) > 0 ||
+        setting.machine.target->isAmd())
+      return false;
+    return llvm::count_if(findInputs(operand.value), [&](Value input) {
+             auto read = input.getDefiningOp<alg::ReadOp>();
+             double bits = read && getShape(read.getTensor())
+                               ? 8 * setting.countBytes(read.getTensor()) /
+                                     setting.count(operand.indices)
+                               : 0;
+             return (bits == 4 || bits == 8) &&
+                    operand.value.getDefiningOp<arith::TruncFOp>();
+           }) == 1;
+  }
+
   void visitReduction(const Node &node, Loop &home) {
     auto columns = llvm::filter_to_vector(node.indices, [&](Value index) {
       return home.find(index).alongColumns;
@@ -321,8 +339,17 @@ private:
       loop->account = isShort && home.parent ? home.account : loop;
     }
 
-    for (const Node *input : node.inputs)
+    for (const Node *input : node.inputs) {
+      double &issue = loop->account->demand[static_cast<unsigned>(Unit::Issue)];
+      double before = issue;
       visit(*input, *loop, input == staged);
+      if (!staged || input == staged || !isPacked(*input))
+        continue;
+      issue = before;
+      charge(*loop, Unit::Issue,
+             kUnpackInstructions *
+                 countLanes(*loop, *input, /*isStaged=*/false));
+    }
     double depth = loop->find(node.bound).extent;
     double terms = countLanes(home, node, /*isStaged=*/false) * depth;
     for (Loop *outer = &home; staged && outer; outer = outer->parent)

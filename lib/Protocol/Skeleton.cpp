@@ -215,8 +215,8 @@ private:
     return op
         ->walk([](Operation *inner) {
           return isa<PipeDialect>(inner->getDialect()) ||
-                         isa<tile::ReadOp, tile::LookUpOp, tile::MultiplyOp>(
-                             inner)
+                         isa<tile::ReadOp, tile::UnpackOp, tile::LookUpOp,
+                             tile::MultiplyOp>(inner)
                      ? WalkResult::interrupt()
                      : WalkResult::advance();
         })

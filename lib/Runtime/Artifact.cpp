@@ -126,7 +126,8 @@ private:
     for (size_t i :
          operandNumbers(json.at("arguments"), 0, artifact.numArguments)) {
       const OperandType &own = artifact.operands[i];
-      if (own.isScalar || own.type != copier.operands[0].type ||
+      if (own.isScalar ||
+          own.type->getStorage() != copier.operands[0].type->code ||
           own.shape.size() > copier.operands[0].shape.size())
         rejectManifest(name, " cannot copy '", own.name, "'");
       artifact.copied.push_back({i, artifact.copiers.size()});

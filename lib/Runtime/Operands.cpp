@@ -156,7 +156,8 @@ private:
     const OperandType &expected = artifact.operands[i];
     if (operand.type < 0 || operand.type >= std::ssize(dataTypes))
       reject(i, "has the unknown type code ", operand.type);
-    if (operand.type != expected.type->code)
+    if (operand.type != expected.type->code &&
+        operand.type != expected.type->getStorage())
       reject(i, "must be ", expected.type->name, ", but is ",
              dataTypes[operand.type].name);
     if (operand.rank != std::ssize(expected.shape))
@@ -166,6 +167,10 @@ private:
       if (operand.shape[axis] < 0)
         reject(i, "has the negative size ", operand.shape[axis], " on axis ",
                axis);
+  }
+
+  bool countsPairs(size_t i, int axis) const {
+    return artifact.operands[i].type->isPacked && axis + 1 == operands[i].rank;
   }
 
   /// Plain names go first, so that an expression is solved only for a name
@@ -181,9 +186,13 @@ private:
     for (size_t i = 0; i < artifact.numArguments; ++i)
       for (int axis = 0; axis < operands[i].rank; ++axis) {
         const Expr &size = artifact.operands[i].shape[axis];
+        int64_t extent = operands[i].shape[axis];
         bool isName = size.kind == Expr::Kind::Size;
+        bool isHalf = countsPairs(i, axis) && extent < maxBytes &&
+                      size.kind == Expr::Kind::FloorDiv;
         if (isName != namesOnly ||
-            !size.solve(operands[i].shape[axis], bindings))
+            !(isHalf ? size.terms[0].solve(2 * extent, bindings)
+                     : size.solve(extent, bindings)))
           continue;
         progress = true;
         if (isName)
@@ -210,7 +219,8 @@ private:
       if (operands[i].shape[axis] != expected)
         reject(i, "has size ", operands[i].shape[axis], " on axis ", axis,
                ", but must have ",
-               explain(artifact.operands[i].shape[axis], expected));
+               explain(artifact.operands[i].shape[axis], expected),
+               countsPairs(i, axis) ? ", since a byte holds two elements" : "");
     }
   }
 

@@ -50,6 +50,15 @@ bool isWholeRead(Operation *op) {
   return llvm::any_of(users, llvm::IsaPred<ReduceOp>);
 }
 
+/// The `tile.unpack` that `op` only masks, or null. In a step of its own, the
+/// mask would copy the tile on every trip.
+Operation *findMaskedUnpack(Operation *op) {
+  auto mask = dyn_cast<MaskOp>(op);
+  return mask && mask.getValue().hasOneUse()
+             ? mask.getValue().getDefiningOp<UnpackOp>()
+             : nullptr;
+}
+
 /// Sorts one sub-tile's operations into groups.
 class Grouping {
 public:
@@ -82,6 +91,10 @@ public:
              {Value(product.getLhs()), Value(product.getAccumulator())})
           if (operand && slice.contains(operand.getDefiningOp()))
             feeders.insert(operand.getDefiningOp());
+
+    for (Operation *op : slice)
+      if (Operation *unpack = findMaskedUnpack(op))
+        feeders.insert(unpack);
 
     for (Operation &op : *loop.getBody())
       if (slice.contains(&op))
@@ -135,9 +148,18 @@ private:
   }
 
   void place(Operation *op) {
-    bool alone = standsAlone(op), anchored = alone || isa<ReadOp>(op);
+    bool alone = standsAlone(op), anchored = alone || isa<ReadOp, UnpackOp>(op);
     if (isa<BroadcastOp>(op) && !alone)
       return;
+    if (Group *group = groupOf.lookup(findMaskedUnpack(op));
+        group &&
+        llvm::count_if(op->getOperands(), [&](Value input) {
+          return groupOf.contains(skipBroadcasts(input).getDefiningOp());
+        }) == 1) {
+      group->ops.push_back(op);
+      groupOf[op] = group;
+      return;
+    }
     int depth = 0;
     for (Value input : getInputs(op)) {
       Value source = skipBroadcasts(input);

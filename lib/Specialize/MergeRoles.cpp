@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Pipe/PipeOps.h"
+#include "Tile/Unpacking.h"
 #include "raddle/Specialize/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -82,6 +83,12 @@ int64_t locateFirstRow(Operation *op) {
     return locate(issue.getFirstRow(), issue.getLhsTransposed());
   if (auto read = dyn_cast<ReadOp>(op))
     return locate(read.getFirstRow(), read.getTransposed());
+  if (auto unpack = dyn_cast<UnpackOp>(op)) {
+    SharedLayout layout = unpack.getSource().getType().getLayout();
+    int64_t byte = CodePlaces(unpack).locate({unpack.getFirstRow(), 0}) / 8;
+    return layout.getLinearOffset(byte / layout.rowBytes,
+                                  byte % layout.rowBytes);
+  }
   if (auto lookUp = dyn_cast<LookUpOp>(op))
     return lookUp.getFirstRow() * lookUp.getTable().getType().getElementBytes();
   return 0;

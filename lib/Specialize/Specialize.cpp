@@ -164,7 +164,7 @@ private:
     for (Operation *user : load->getUsers())
       if (isOwn(user)) {
         byProducts |= isa<MultiplyOp>(user);
-        byThreads |= isa<ReadOp>(user) ||
+        byThreads |= isa<ReadOp, UnpackOp>(user) ||
                      (isa<ProductOp>(user) &&
                       !cast<ProductOp>(user).getAtom().family->isAsync);
       }

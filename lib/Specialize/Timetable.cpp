@@ -110,7 +110,12 @@ void addTurns(MutableArrayRef<Action> actions, int64_t ii, int64_t &number) {
   auto changesRole = [](Action *a, Action *b) {
     return getRole(a->step) != getRole(b->step);
   };
-  if (!hasOtherWork ||
+  // Such a product is over before a turn could be passed.
+  auto isThin = [](Action *action) {
+    constexpr int64_t fewColumns = 32;
+    return getShape(action->step.getProduct().getType())[1] <= fewColumns;
+  };
+  if (!hasOtherWork || llvm::all_of(products, isThin) ||
       std::ranges::adjacent_find(products, changesRole) == products.end() ||
       number + std::ssize(products) > maxTurns)
     return;

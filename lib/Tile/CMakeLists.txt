@@ -6,6 +6,7 @@ raddle_library(RaddleTile
   Analysis/MaskPattern.cpp
   Analysis/MaskReport.cpp
   Analysis/Masks.cpp
+  Analysis/Packing.cpp
   Analysis/Regroup.cpp
   Analysis/Subscripts.cpp
   Build/Arithmetic.cpp
@@ -18,6 +19,7 @@ raddle_library(RaddleTile
   Build/Loads.cpp
   Build/Loops.cpp
   Build/Lowering.cpp
+  Build/PackedFactors.cpp
   Build/Part.cpp
   Build/Positions.cpp
   Build/Products.cpp

@@ -30,7 +30,9 @@ struct Pattern {
   int32_t type;
   /// -1 for a scalar.
   int32_t rank;
-  int32_t dlpackCode, dlpackBits;
+  int32_t dlpackCode, dlpackBits, dlpackLanes;
+  /// Whether plain bytes will do as well.
+  int32_t takesBytes;
   int64_t least[RADDLE_MAX_RANK], most[RADDLE_MAX_RANK];
   /// For a result, the keywords with which `new_empty` makes it.
   PyObject *keywords;
@@ -154,9 +156,14 @@ private:
   bool takeTensor(int i, PyObject *object) {
     const Pattern &pattern = plan.patterns[i];
     dlpack::Tensor tensor;
+    auto holds = [&](int32_t code, int32_t bits, int32_t lanes) {
+      return tensor.code == code && tensor.bits == bits &&
+             tensor.lanes == lanes;
+    };
+    constexpr int32_t unsignedCode = 1;
     if (!view(object, tensor) || tensor.rank != pattern.rank ||
-        tensor.code != pattern.dlpackCode ||
-        tensor.bits != pattern.dlpackBits || tensor.lanes != 1 ||
+        !(holds(pattern.dlpackCode, pattern.dlpackBits, pattern.dlpackLanes) ||
+          (pattern.takesBytes != 0 && holds(unsignedCode, 8, 1))) ||
         (tensor.rank > 0 && !tensor.strides))
       return false;
     RaddleOperand &operand = operands[i];

@@ -8,6 +8,8 @@ from raddle.dtypes import (
     TensorType,
     bf16,
     bool_,
+    e8m0,
+    f4e2m1,
     f8e4m3,
     f8e4m3fnuz,
     f8e5m2,
@@ -18,6 +20,7 @@ from raddle.dtypes import (
     i32,
     i64,
     tf32,
+    u4,
     u8,
 )
 from raddle.errors import Error, PerformanceWarning
@@ -97,6 +100,8 @@ __all__ = [
     "exp",
     "exp2",
     "expm1",
+    "e8m0",
+    "f4e2m1",
     "f8e4m3",
     "f8e4m3fnuz",
     "f8e5m2",
@@ -141,6 +146,7 @@ __all__ = [
     "tf32",
     "topk",
     "tune",
+    "u4",
     "u8",
     "uniform",
     "vjp",

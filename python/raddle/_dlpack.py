@@ -20,20 +20,23 @@ _HOST_DEVICE_TYPES = (1, 3, 11)  # kDLCPU, kDLCUDAHost, kDLROCMHost
 # A special value of `stream` in `__dlpack__`.
 NO_SYNCHRONIZATION = -1
 
-# By DLDataTypeCode and width in bits.
+# By DLDataTypeCode, width in bits, and lanes.
 _DTYPES = {
-    (0, 8): dtypes.i8,
-    (0, 32): dtypes.i32,
-    (0, 64): dtypes.i64,
-    (1, 8): dtypes.u8,
-    (2, 16): dtypes.f16,
-    (2, 32): dtypes.f32,
-    (4, 16): dtypes.bf16,
-    (6, 8): dtypes.bool_,
-    (10, 8): dtypes.f8e4m3,
-    (11, 8): dtypes.f8e4m3fnuz,
-    (12, 8): dtypes.f8e5m2,
-    (13, 8): dtypes.f8e5m2fnuz,
+    (0, 8, 1): dtypes.i8,
+    (0, 32, 1): dtypes.i32,
+    (0, 64, 1): dtypes.i64,
+    (1, 8, 1): dtypes.u8,
+    (2, 16, 1): dtypes.f16,
+    (2, 32, 1): dtypes.f32,
+    (4, 16, 1): dtypes.bf16,
+    (6, 8, 1): dtypes.bool_,
+    (10, 8, 1): dtypes.f8e4m3,
+    (11, 8, 1): dtypes.f8e4m3fnuz,
+    (12, 8, 1): dtypes.f8e5m2,
+    (13, 8, 1): dtypes.f8e5m2fnuz,
+    (14, 8, 1): dtypes.e8m0,
+    (1, 4, 2): dtypes.u4,
+    (17, 4, 2): dtypes.f4e2m1,
 }
 TYPE_CODES = {dtype: code for code, dtype in _DTYPES.items()}
 
@@ -104,8 +107,8 @@ def export(tensor: Any, name: str, stream: int, operand: Operand) -> object:
     except (BufferError, RuntimeError, TypeError) as problem:
         raise error(f"{name} cannot be shared through DLPack: {problem}") from None
     header = DLTensor.from_address(capsule_pointer(capsule, b"dltensor"))
-    dtype = _DTYPES.get((header.code, header.bits))
-    if dtype is None or header.lanes != 1:
+    dtype = _DTYPES.get((header.code, header.bits, header.lanes))
+    if dtype is None:
         shown = getattr(tensor, "dtype", (header.code, header.bits))
         raise error(f"{name} has the element type {shown}, which Raddle lacks")
     shape = header.shape[: header.ndim]
@@ -138,7 +141,7 @@ def _torch(torch: Any, tensor: Any, gpu: int) -> Framework:
     current = torch.cuda.current_stream(gpu).cuda_stream
 
     def empty(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
-        return tensor.new_empty(shape, dtype=getattr(torch, dtype.numpy_name))
+        return tensor.new_empty(shape, dtype=getattr(torch, dtype.torch_name))
 
     def scratch(size: int, stream: int) -> Any:
         memory = empty((size,), dtypes.u8)
@@ -156,7 +159,7 @@ def _cupy(cupy: Any, tensor: Any) -> Framework:
         current = cupy.cuda.get_current_stream().ptr
 
     def empty(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
-        return cupy.empty(shape, dtype.numpy)
+        return cupy.empty(shape, dtype.passed.numpy)
 
     def scratch(size: int, stream: int) -> Any:
         # The pool hands memory out again only on the stream that first took it.
@@ -171,7 +174,7 @@ def _jax(jax: Any, tensor: Any) -> Framework:
     def empty(shape: tuple[int, ...], dtype: dtypes.DType) -> Any:
         # By default JAX would make int32.
         with jax.enable_x64(True) if dtype == dtypes.i64 else nullcontext():
-            return jax.numpy.zeros(shape, dtype.numpy, device=tensor.device)
+            return jax.numpy.zeros(shape, dtype.passed.numpy, device=tensor.device)
 
     return Framework(None, empty, lambda size, _: empty((size,), dtypes.u8))
 

@@ -33,6 +33,7 @@ class Pattern(NamedTuple):
 class _Pattern(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int32) for name in ("type", "rank", "dlpack_code", "dlpack_bits")),
+        *((name, ctypes.c_int32) for name in ("dlpack_lanes", "takes_bytes")),
         ("least", ctypes.c_int64 * OPERAND_RANK),
         ("most", ctypes.c_int64 * OPERAND_RANK),
         ("keywords", ctypes.py_object),
@@ -86,13 +87,16 @@ def make(
         return None
 
     def keywords(dtype: dtypes.DType) -> dict[str, Any]:
-        return {"dtype": getattr(torch, dtype.numpy_name)}
+        return {"dtype": getattr(torch, dtype.torch_name)}
 
     patterns = (_Pattern * (len(arguments) + len(results)))()
-    for native, (dtype, bounds, in_place) in zip(patterns, (*arguments, *results), strict=True):
+    for number, (dtype, bounds, in_place) in enumerate((*arguments, *results)):
+        native = patterns[number]
         native.type = _runtime.TYPE_CODES[dtype.name]
         native.rank = -1 if bounds is None else len(bounds)
-        native.dlpack_code, native.dlpack_bits = _dlpack.TYPE_CODES[dtype]
+        native.dlpack_code, native.dlpack_bits, native.dlpack_lanes = _dlpack.TYPE_CODES[dtype]
+        # In a direct call, a tensor of bytes is for another artifact.
+        native.takes_bytes = dtype.takes_bytes and (only_gpu is None or number >= len(arguments))
         native.keywords, native.in_place = keywords(dtype), in_place
         for axis, (least, most) in enumerate(bounds or ()):
             native.least[axis], native.most[axis] = least, most

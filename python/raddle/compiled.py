@@ -22,6 +22,7 @@ from raddle import (
     _explain,
     _launcher,
     _locations,
+    _nibbles,
     _runtime,
     _vendor,
     _written,
@@ -117,16 +118,26 @@ def _scalar(value: Any, slot: _Slot) -> NDArray[Any]:
 def _describe_array(array: Any, slot: _Slot, operand: _runtime.Operand) -> None:
     if not isinstance(array, np.ndarray):
         raise error(f"{slot.label} must be a NumPy array, not {type(array).__name__}")
-    if array.dtype != slot.dtype.numpy:
-        raise error(f"{slot.label} must be {slot.dtype}, but is {array.dtype}")
+    if array.dtype != slot.dtype.passed.numpy and not (
+        slot.dtype.takes_bytes and array.dtype == np.uint8
+    ):
+        how = ", with two to a uint8" * slot.dtype.is_packed
+        raise error(f"{slot.label} must be {slot.dtype}{how}, but is {array.dtype}")
     if any(stride % array.itemsize for stride in array.strides):
         raise error(f"{slot.label} has strides of {array.strides} bytes, which split its elements")
     strides = [stride // array.itemsize for stride in array.strides]
     operand.fill(array.ctypes.data, slot.dtype, array.shape, strides)
 
 
+def _as_in_memory(value: Any, slot: _Slot) -> Any:
+    if slot.dtype.is_packed and isinstance(value, np.ndarray) and value.dtype == slot.dtype.numpy:
+        return _nibbles.pack(value, slot.label)
+    return value
+
+
 def _poisoned(shape: tuple[int, ...], dtype: dtypes.DType) -> NDArray[Any]:
     """An array in which an element that is never written shows."""
+    dtype = dtype.passed
     if dtype.kind == "int":
         return np.full(shape, np.iinfo(dtype.numpy).max, dtype.numpy)
     return np.full(shape, np.nan, np.float32).astype(dtype.numpy)
@@ -353,7 +364,8 @@ class Compiled:
             if slot.is_scalar:
                 continue
             if isinstance(value, np.ndarray):
-                _describe_array(value, slot, operand)
+                alive.append(_as_in_memory(value, slot))
+                _describe_array(alive[-1], slot, operand)
             else:
                 _dlpack.gpu_of(value, slot.label, self._vendor)
                 value = _dlpack.with_its_sign(value)
@@ -388,6 +400,8 @@ class Compiled:
         def pattern(slot: _Slot, own: Sequence[tuple[int, int]] | None) -> _launcher.Pattern:
             if slot.shape is None:
                 return _launcher.Pattern(slot.dtype, None)
+            if own and slot.dtype.is_packed:
+                own = [*own[:-1], ((own[-1][0] + 1) // 2, own[-1][1] // 2)]
             return _launcher.Pattern(slot.dtype, own or [_launcher.ANY_SIZE] * len(slot.shape))
 
         arguments = list(map(pattern, self._arguments, bounds or [None] * len(self._arguments)))
@@ -452,9 +466,11 @@ class Compiled:
     ) -> tuple[_runtime.Operands, Any, list[object]]:
         """The operands, the results, and what else must live as long as the operands."""
         operands, alive = self._start_call(arguments)
-        for value, slot, operand in zip(arguments, self._arguments, operands, strict=False):
+        for number, (value, slot) in enumerate(zip(arguments, self._arguments, strict=True)):
             if not slot.is_scalar:
-                _describe_array(value, slot, operand)
+                is_written = number in self.in_place.values()
+                alive.append(value if is_written else _as_in_memory(value, slot))
+                _describe_array(alive[-1], slot, operands[number])
         for number in self.in_place.values():
             if not arguments[number].flags.writeable:
                 raise error(

@@ -25,7 +25,7 @@ class DType:
     @property
     def numpy(self) -> np.dtype[Any]:
         """NumPy's type. `ml_dtypes` is loaded on demand, since launching does not need it."""
-        if self.numpy_name.startswith(("bfloat", "float8")):
+        if self.numpy_name.startswith(("bfloat", "float8", "float4", "uint4")):
             importlib.import_module("ml_dtypes")  # Registers its types with NumPy, by name.
         return np.dtype(self.numpy_name)
 
@@ -33,6 +33,30 @@ class DType:
     def finfo(self) -> Any:
         """The range and precision of a float type, as `numpy.finfo` gives them."""
         return importlib.import_module("ml_dtypes").finfo(self.numpy)
+
+    @property
+    def iinfo(self) -> Any:
+        """The range of an integer type."""
+        return (importlib.import_module("ml_dtypes") if self == u4 else np).iinfo(self.numpy)
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a byte holds two elements, the first in its low bits."""
+        return self in (u4, f4e2m1)
+
+    @property
+    def takes_bytes(self) -> bool:
+        """Whether a tensor of u8 may be passed for it."""
+        return self in (u4, f4e2m1, e8m0)
+
+    @property
+    def passed(self) -> DType:
+        """The type of the arrays that hold it, where a framework has no packed types."""
+        return u8 if self.is_packed else self
+
+    @property
+    def torch_name(self) -> str:
+        return "float4_e2m1fn_x2" if self == f4e2m1 else self.passed.numpy_name
 
     def __repr__(self) -> str:
         return self.name
@@ -71,15 +95,21 @@ u8 = DType("u8", "int", "ui8", "uint8")
 i32 = DType("i32", "int", "i32", "int32")
 i64 = DType("i64", "int", "i64", "int64")
 bool_ = DType("bool", "bool", "i1", "bool")
+u4 = DType("u4", "int", "ui4", "uint4")
+f4e2m1 = DType("f4e2m1", "float", "f4E2M1FN", "float4_e2m1fn")
+e8m0 = DType("e8m0", "float", "f8E8M0FNU", "float8_e8m0fnu")
 tf32 = DType("tf32", "float", "tf32", "float32")
 
-STORAGE_TYPES = (f32, f16, bf16, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz, i8, u8, i32, i64, bool_)
+STORAGE_TYPES = (
+    *(f32, f16, bf16, f8e4m3, f8e5m2, f8e4m3fnuz, f8e5m2fnuz),
+    *(i8, u8, i32, i64, bool_, u4, f4e2m1, e8m0),
+)
 
 
 def from_name(name: str) -> DType:
     """The type that Raddle, MLIR or NumPy calls `name`. PyTorch and JAX use NumPy's names."""
     for dtype in STORAGE_TYPES:
-        if name in (dtype.name, dtype.mlir, dtype.numpy_name):
+        if name in (dtype.name, dtype.mlir, dtype.numpy_name, dtype.torch_name):
             return dtype
     known = ", ".join(dtype.name for dtype in STORAGE_TYPES)
     raise Error(f"Raddle has no element type {name}; it has {known}")

@@ -146,7 +146,7 @@ class _Printer:
         return self.widen(self.narrow[node], node.dtype)
 
     def cast_to_integer(self, node: Value, x: str) -> str:
-        limits = np.iinfo(node.dtype.numpy)
+        limits = node.dtype.iinfo
         if node.args[0].dtype.kind == "int":
             if limits.min == 0:
                 return self.op("arith.andi", "i64", x, self.integer(limits.max))

@@ -207,7 +207,8 @@ def sum(
     index: Indices, value: Operand, where: Operand | None = None, operands: DType | None = None
 ) -> Value:
     """The sum of the terms that `where` keeps. Factors may be rounded to `operands`."""
-    if operands is not None and not (isinstance(operands, DType) and operands.kind == "float"):
+    is_float = isinstance(operands, DType) and operands.kind == "float" and not operands.takes_bytes
+    if operands is not None and not is_float:
         raise error(f"operands= takes a float type such as rd.bf16 or rd.f32, not {operands!r}")
     return reduce("sum", index, value, where, operands)
 

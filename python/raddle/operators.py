@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from raddle import _typical, dtypes, reference, sizes
+from raddle import _nibbles, _typical, dtypes, reference, sizes
 from raddle._direct import DirectCalls
 from raddle.compiled import Compiled, compile_mlir
 from raddle.dtypes import DType, TensorType
@@ -39,14 +40,17 @@ def _type_of(name: str, example: Any, allow_float64: bool = False) -> DType | Te
         dtype = dtypes.f32 if allow_float64 and element == "float64" else dtypes.from_name(element)
     except Error as cause:
         raise error(f"{name}: {cause}") from None
-    return dtype[tuple(example.shape)] if len(example.shape) else dtype
+    shape = tuple(example.shape)
+    if shape and dtype.is_packed and element == dtype.torch_name:
+        shape = (*shape[:-1], 2 * shape[-1])
+    return dtype[shape] if shape else dtype
 
 
 def _check_signature(types: Mapping[str, DType | TensorType]) -> None:
     shapes = {name: x.shape for name, x in types.items() if isinstance(x, TensorType)}
     for name, type_ in types.items():
-        if type_ in (dtypes.tf32, dtypes.u8):
-            instead = "f32" if type_ == dtypes.tf32 else "i32"
+        if isinstance(type_, DType) and (type_ in (dtypes.tf32, dtypes.u8) or type_.takes_bytes):
+            instead = "f32" if type_.kind == "float" else "i32"
             raise error(f"{name} cannot be a scalar of type {type_}; use rd.{instead}")
         for size in shapes.get(name, ()):
             if clash := sizes.names(size) & (types.keys() - shapes.keys()):
@@ -56,6 +60,8 @@ def _check_signature(types: Mapping[str, DType | TensorType]) -> None:
 def _to_numpy(array: Any) -> reference.Array:
     if hasattr(array, "detach"):  # PyTorch, whose narrow floats NumPy cannot take.
         array = array.detach().cpu()
+        if str(array.dtype).endswith(dtypes.f4e2m1.torch_name):
+            return _nibbles.unpack(array.view(sys.modules["torch"].uint8).numpy(), dtypes.f4e2m1)
         array = array.double() if array.is_floating_point() else array
     return np.asarray(array)
 

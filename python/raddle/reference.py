@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from raddle.dtypes import DType, bf16, f16, f32
+from raddle.dtypes import DType, bf16, e8m0, f4e2m1, f16, f32
 from raddle.notation import Nth, Reduction
 from raddle.recurrences import Scan
 from raddle.source import error
@@ -72,6 +72,11 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
 
 
 def _cast(x: Array, dtype: DType) -> Array:
+    if dtype == e8m0:
+        fraction, exponent = np.frexp(np.clip(x, 2.0**-127, 2.0**127))
+        return np.where(x != x, x, np.ldexp(1.0, exponent - (fraction < 0.75)))
+    if dtype == f4e2m1:
+        x = np.where(x != x, 0, x)
     if dtype.kind == "float":
         # Rounds in one step: converting through f32 could round twice.
         info = dtype.finfo
@@ -82,7 +87,7 @@ def _cast(x: Array, dtype: DType) -> Array:
         return np.where(np.abs(rounded) > largest, np.copysign(overflow, x), rounded)
     if x.dtype.kind != "f":
         return x.astype(dtype.numpy)
-    limits = np.iinfo(dtype.numpy)
+    limits = dtype.iinfo
     inside = (x > limits.min) & (x < limits.max + 1.0)
     outside = np.where(x > 0, limits.max, np.where(x < 0, limits.min, 0))
     return np.where(inside, np.where(inside, x, 0).astype(np.int64), outside)
@@ -470,7 +475,12 @@ class _Stepper(_Evaluator):
 
 def evaluate(trace: Trace, arrays: Sequence[Array]) -> list[Array]:
     """The results for `arrays`: floats as float64, and the rest in their own types."""
-    evaluator = _Evaluator(dict(zip(trace.parameters.values(), arrays, strict=True)))
+    # e8m0 has no 0 for a read that is out of range.
+    widened = {
+        node: array.astype(_WIDE[node.dtype.kind]) if node.dtype.takes_bytes else array
+        for node, array in zip(trace.parameters.values(), arrays, strict=True)
+    }
+    evaluator = _Evaluator(widened)
     results = []
     with np.errstate(all="ignore"):
         # In order, so that a long chain of tensors needs no deep recursion.

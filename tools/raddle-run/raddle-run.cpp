@@ -111,7 +111,8 @@ std::string npyType(const DataType &type) {
 
 bool canHold(const std::string &fileType, const DataType &type) {
   std::string expected = npyType(type);
-  if (expected[0] != 'u' || type.code == RaddleU8)
+  // ml_dtypes gives each 4-bit element a byte of its own.
+  if (expected[0] != 'u' || type.code == RaddleU8 || type.isPacked)
     return fileType == expected;
   // ml_dtypes saves as V1, V2 or f1. f2 is always f16.
   return fileType[1] == expected[1] && fileType != "f2" && fileType != "b1";

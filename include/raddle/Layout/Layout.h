@@ -97,6 +97,8 @@ struct WarpTile {
   /// The squares of `blockSide` that each warp holds, down and across.
   Point getBlocks() const;
   RegisterLayout getLayout() const;
+  /// The same rows with so many columns, which the lanes of a row take in turn.
+  RegisterLayout getLayoutOfRuns(int64_t runs) const;
   static std::optional<WarpTile> match(const RegisterLayout &layout);
 
   static constexpr int64_t blockSide = 16, warps = 4;

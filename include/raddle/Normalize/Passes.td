@@ -41,6 +41,10 @@ def TileWindows : CostedPass<"alg-tile-windows"> {
   let summary = "Sweep the windows of a tile of rows together";
 }
 
+def Unpack : FormulaPass<"alg-unpack"> {
+  let summary = "Write 4-bit types and e8m0 as arithmetic on the bytes that hold them";
+}
+
 def FoldUnitIndices : FormulaPass<"alg-fold-unit-indices"> {
   let summary = "Put 0 for each index of size 1, so that no tile runs along it";
 }

@@ -19,6 +19,10 @@ struct DataType {
   std::string_view name;
   std::string_view mlirName;
   int bytes;
+  /// Whether plain bytes may be passed for it, and whether each holds two.
+  bool takesBytes = false, isPacked = false;
+
+  RaddleDataType getStorage() const { return takesBytes ? RaddleU8 : code; }
 };
 
 /// Indexed by RaddleDataType.
@@ -35,6 +39,9 @@ inline constexpr DataType dataTypes[] = {
     {RaddleI32, "i32", "i32", 4},
     {RaddleI64, "i64", "i64", 8},
     {RaddleBool, "bool", "i1", 1},
+    {RaddleU4, "u4", "ui4", 1, true, true},
+    {RaddleF4E2M1, "f4e2m1", "f4E2M1FN", 1, true, true},
+    {RaddleE8M0, "e8m0", "f8E8M0FNU", 1, true},
 };
 
 } // namespace raddle::runtime

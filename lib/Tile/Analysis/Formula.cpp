@@ -7,6 +7,7 @@
 #include "Formula.h"
 
 #include "MaskPattern.h"
+#include "Packing.h"
 #include "Tile/TileOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -180,6 +181,16 @@ void Formula::findSteps() {
   axes.remove_if([&](Value index) {
     return index == steps.getIndex() || (isWhole(index) && index != wholeRow);
   });
+}
+
+const Packing *Formula::getPacking(Value value, Type type, Value row,
+                                   Value column) {
+  auto [known, isNew] = packings.try_emplace({value, type, row, column});
+  if (isNew)
+    if (std::optional<Packing> found =
+            Packing::find(*this, value, type, row, column))
+      known->second = std::make_unique<Packing>(*found);
+  return known->second.get();
 }
 
 MaskPattern &Formula::getPattern(ArrayRef<Value> conditions, Value row,

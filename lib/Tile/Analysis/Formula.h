@@ -18,6 +18,7 @@
 namespace raddle::tile {
 
 class MaskPattern;
+struct Packing;
 
 /// A fused function, with the analyses that all of its tilings share.
 class Formula {
@@ -59,6 +60,10 @@ public:
   /// What these conditions on `column` keep in tiles along `row`.
   MaskPattern &getPattern(llvm::ArrayRef<mlir::Value> conditions,
                           mlir::Value row, mlir::Value column);
+
+  /// Null if it has none along those indices.
+  const Packing *getPacking(mlir::Value value, mlir::Type type, mlir::Value row,
+                            mlir::Value column);
 
   /// Where an axis of a result stands, as a function of `axes`.
   mlir::Value getPosition(mlir::Value axis) const;
@@ -142,6 +147,9 @@ private:
   llvm::DenseMap<mlir::Value, double> typicalValues;
   std::map<llvm::SmallVector<const void *>, std::unique_ptr<MaskPattern>>
       patterns;
+  llvm::DenseMap<std::tuple<mlir::Value, mlir::Type, mlir::Value, mlir::Value>,
+                 std::unique_ptr<Packing>>
+      packings;
   llvm::DenseSet<mlir::Value> stateful, reduced, written;
 };
 

@@ -63,6 +63,14 @@ static Regrouped addRow(Formula &formula) {
       continue;
     OpOperand &factor = product->getOpOperand(lhs < rhs ? 0 : 1);
     b.setInsertionPoint(product);
+    // Past an axis of one position, a read gives 0 by itself.
+    if (auto read = factor.get().getDefiningOp<alg::ReadOp>();
+        read && read->hasOneUse() && read.getSubscripts().size() > 1 &&
+        read.getTensor().getType().getDimSize(0) == 1 &&
+        isZero(read.getSubscripts().front())) {
+      read.getSubscriptsMutable()[0].set(row);
+      continue;
+    }
     factor.set(b.select(isFirst, factor.get(), b.zero(factor.get().getType())));
   }
   return {function, std::make_unique<Formula>(function, formula.typical), row};

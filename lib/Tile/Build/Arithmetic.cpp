@@ -11,6 +11,7 @@
 #include "Frames.h"
 #include "GlobalMemory.h"
 #include "Loads.h"
+#include "PackedFactors.h"
 #include "Positions.h"
 #include "Products.h"
 #include "Ranges.h"
@@ -152,7 +153,10 @@ Value Arithmetic::lowerOp(OpResult value, Scope &home) {
             return get<Products>().multiplyAndAdd(add, home);
           })
           .Case([&](arith::MulFOp mul) { return lowerRescale(mul, home); })
-          .Case([&](arith::TruncFOp op) { return lowerSaturating(op, home); })
+          .Case([&](arith::TruncFOp op) {
+            Value unpacked = get<PackedFactors>().lowerPacked(op, home);
+            return unpacked ? unpacked : lowerSaturating(op, home);
+          })
           .Case([&](arith::FloorDivSIOp op) {
             return get<Positions>().lowerQuotient(op, home);
           })

@@ -15,6 +15,8 @@ namespace raddle::tile {
 int64_t Arrangement::getQuantum() const {
   if (!isAccumulator())
     return across * patch[1];
+  if (holdsRuns)
+    return WaveTile::lanesAcross;
   return std::max({family->columnMultiple, WaveTile::lanesAcross * run,
                    WaveTile::blockRows * grid.across});
 }
@@ -23,6 +25,8 @@ RegisterLayout Arrangement::getLayout(int64_t columns) const {
   if (!isAccumulator())
     return RegisterLayout::getBlocked(patch, across, getThreads(),
                                       target->lanes, columns);
+  if (holdsRuns)
+    return WarpTile{{grid.rows, WarpTile::blockSide}}.getLayoutOfRuns(columns);
   return family->getLayout(grid, columns, run);
 }
 

@@ -26,6 +26,9 @@ struct Arrangement {
   /// As in a `WaveTile`.
   int64_t run = WaveTile::accumulatorRun;
 
+  /// Whether each column stands for a run of an accumulator's.
+  bool holdsRuns = false;
+
   bool isAccumulator() const { return across == 0; }
   int64_t getThreads() const {
     return std::max(across, warpgroupWarps * target->lanes);

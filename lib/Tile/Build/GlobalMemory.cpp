@@ -276,6 +276,11 @@ GatherOp GlobalMemory::gather(alg::ReadOp read, int64_t shift, Scope &home) {
         vector = chooseVector(read, shift, index, getLayout(type).getRun(dim));
     }
 
+  // The runs of a row follow each other, though no index lies along them.
+  if (b.arrangement.holdsRuns && !addends.empty() &&
+      getShape(addends.back().back().getType())[1] > 1)
+    contiguous = b.getI64IntegerAttr(1);
+
   Values offsets, checks;
   for (auto [axis, subscript, size] :
        llvm::enumerate(read.getSubscripts(), formula.getShape(read))) {

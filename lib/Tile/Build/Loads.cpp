@@ -47,10 +47,9 @@ void Loads::reportUncopied(Value value, Value first, Value second, Scope &scope,
           why.empty() ? otherwise : why);
 }
 
-StringRef Loads::findObstacle(Boxes &boxes, Scope &scope) {
+StringRef Loads::findTensorObstacle(const Boxes &boxes, Scope &scope) {
   alg::ReadOp read = boxes.read;
-  int64_t elementBytes = getBits(boxes.element) / 8;
-  int64_t perVector = vectorBytes / elementBytes;
+  int64_t perVector = 8 * vectorBytes / getBits(boxes.element);
   if (!scope.canLoad || formula.involvesReduction(read))
     return "a loading role could not know where it lies";
   if (read.getSubscripts().size() < 2 ||
@@ -62,7 +61,24 @@ StringRef Loads::findObstacle(Boxes &boxes, Scope &scope) {
   // Without a copy engine, only the pipelined loop has barriers to publish by.
   if (!target.copy.isBulk && !findHome(read, scope).inPipeline)
     return "it is read outside the pipelined loop";
+  return {};
+}
 
+bool Loads::canLoadPacked(const Boxes &boxes, Scope &scope) {
+  auto [rows, columns] = boxes.packedShape.value_or(Point());
+  return findTensorObstacle(boxes, scope).empty() && rows % 8 == 0 &&
+         rows <= maxExtent &&
+         columns % (getBits(boxes.element) == 8 ? 2 * productDepth
+                                                : productDepth) ==
+             0;
+}
+
+StringRef Loads::findObstacle(Boxes &boxes, Scope &scope) {
+  if (StringRef why = findTensorObstacle(boxes, scope); !why.empty())
+    return why;
+  alg::ReadOp read = boxes.read;
+  int64_t elementBytes = getBits(boxes.element) / 8;
+  int64_t perVector = vectorBytes / elementBytes;
   Value last = read.getSubscripts().back();
   OperandRange outer = read.getSubscripts().drop_back();
   auto follow = [&](Value subscript, Value index) {
@@ -185,11 +201,13 @@ void Loads::addChecks(LoadOp load, Boxes boxes, int64_t rows) {
     return;
 
   OperandRange subscripts = read.getSubscripts();
-  load.setMayUnderrun(subscripts[boxes.rowAxis] != boxes.row ||
+  load.setMayUnderrun(boxes.packedShape ||
+                      subscripts[boxes.rowAxis] != boxes.row ||
                       subscripts.back() != boxes.column);
   Value swept = getBoundIndex(lowering.pipelined);
   for (auto [axis, subscript, size] : llvm::enumerate(subscripts, shape))
-    if (subscript == swept && size == Formula::getSize(swept))
+    if (subscript == swept && !boxes.packedShape &&
+        size == Formula::getSize(swept))
       load.setSweptAxis(static_cast<int64_t>(axis));
 
   Attribute stride =
@@ -222,7 +240,9 @@ Value Loads::load(Boxes boxes, Scope &scope, bool scrub) {
   if (auto known = loads.find(key); known != loads.end())
     return known->second;
 
-  int64_t rows = scope.find(boxes.row)->extent;
+  Point shape = boxes.packedShape.value_or(
+      Point{scope.find(boxes.row)->extent, scope.find(boxes.column)->extent});
+  int64_t rows = shape[0];
   bool isOneBox = boxes.height == rows;
   Values origin = isOneBox ? lowerOrigin(boxes, b.i64(0), home, b) : Values();
   Value swept = scrub ? scope.sweep.getIndex() : nullptr;
@@ -233,7 +253,6 @@ Value Loads::load(Boxes boxes, Scope &scope, bool scrub) {
   int64_t depth = home.inPipeline || formula.wholeRow ? 1 : 2;
   if (b.getBlock() == get<Grid>().tileBody)
     depth = std::max<int64_t>(tiling.tactics.persistence, 1);
-  Point shape = {rows, scope.find(boxes.column)->extent};
   if (boxes.transposed)
     std::swap(shape[0], shape[1]);
   auto op = LoadOp::create(

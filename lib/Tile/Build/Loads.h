@@ -21,6 +21,9 @@ struct Boxes {
   int64_t rowAxis = 0, height = 1, step = 1;
   /// How threads that copy it change its order.
   bool transposed = false, interleaved = false;
+  /// That of the tile, if its elements each hold the codes of several
+  /// positions.
+  std::optional<Point> packedShape = std::nullopt;
 };
 
 class Loads : Part {
@@ -36,6 +39,7 @@ public:
   /// Has the copy lay `index` along the columns, unless its readers can
   /// read across. Returns whether it lies there.
   bool orient(Boxes &boxes, mlir::Value index, bool readsAcross);
+  bool canLoadPacked(const Boxes &boxes, Scope &scope);
   mlir::Value load(Boxes boxes, Scope &scope, bool scrub);
   mlir::Value readThroughShared(alg::ReadOp read, Scope &scope);
   mlir::Value transpose(mlir::Value tile, bool interleaved, TileBuilder &b);
@@ -44,6 +48,8 @@ private:
   /// The origin and the extent of a tile along an index.
   using Span = std::pair<const void *, int64_t>;
 
+  /// Empty if a copy can bring some tile of that tensor here.
+  llvm::StringRef findTensorObstacle(const Boxes &boxes, Scope &scope);
   /// Empty if a copy can bring those boxes, which it then completes.
   llvm::StringRef findObstacle(Boxes &boxes, Scope &scope);
   void addChecks(LoadOp load, Boxes boxes, int64_t rows);

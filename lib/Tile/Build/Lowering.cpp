@@ -13,6 +13,7 @@
 #include "Grid.h"
 #include "Loads.h"
 #include "Loops.h"
+#include "PackedFactors.h"
 #include "Positions.h"
 #include "Products.h"
 #include "Ranges.h"

@@ -29,6 +29,7 @@ class GlobalMemory;
 class Grid;
 class Loads;
 class Loops;
+class PackedFactors;
 class Positions;
 class Products;
 class Ranges;
@@ -83,8 +84,8 @@ private:
   template <typename... Kinds>
   using Owned = std::tuple<std::unique_ptr<Kinds>...>;
   Owned<Arithmetic, Columns, Frames, GlobalMemory, Grid, Loads, Loops,
-        Positions, Products, Ranges, Redo, Reductions, Steps, Stores, Surveys,
-        Tables, UnorderedAdds>
+        PackedFactors, Positions, Products, Ranges, Redo, Reductions, Steps,
+        Stores, Surveys, Tables, UnorderedAdds>
       parts;
 };
 

@@ -21,6 +21,19 @@ Scope &Part::findHome(Value value, Scope &scope) {
   return get<Arithmetic>().findHome(value, scope);
 }
 
+Value Part::lowerApart(Arrangement arrangement, Scope &home,
+                       function_ref<Value(Scope &)> build) {
+  TileBuilder b(arrangement, home.builder->getLoc(), *home.builder);
+  // What is hoisted to `home` must come before all that `b` has made.
+  home.builder->setInsertionPoint(b.i64(0).getDefiningOp());
+  Scope own = home.nest(b);
+  own.canLoad = false;
+  own.divergent = true;
+  Value built = build(own);
+  home.builder->restoreInsertionPoint(b.saveInsertionPoint());
+  return built;
+}
+
 void Part::decline(Location loc, const Twine &what, const Twine &why) {
   // A fallback declines everything.
   if (!lowering.isSketch && tiling.aligned)

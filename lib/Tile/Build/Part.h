@@ -35,6 +35,9 @@ protected:
 
   mlir::Value lower(mlir::Value value, Scope &scope);
   Scope &findHome(mlir::Value value, Scope &scope);
+  /// Runs `build` in a scope under `home` that has another arrangement.
+  static mlir::Value lowerApart(Arrangement arrangement, Scope &home,
+                                llvm::function_ref<mlir::Value(Scope &)> build);
   static mlir::Value getSize(mlir::Value index, TileBuilder &b);
   Point getShapeIn(mlir::Value value, Scope &scope);
   /// The free index of `value` that lies along `dim`, or null.

@@ -218,20 +218,6 @@ Value Products::lowerAsFactor(alg::ContractOp contract, const Factors &factors,
   });
 }
 
-/// Runs `build` in a scope under `home` that has another arrangement.
-Value Products::lowerApart(Arrangement arrangement, Scope &home,
-                           function_ref<Value(Scope &)> build) {
-  TileBuilder b(arrangement, home.builder->getLoc(), *home.builder);
-  // What is hoisted to `home` must come before all that `b` has made.
-  home.builder->setInsertionPoint(b.i64(0).getDefiningOp());
-  Scope own = home.nest(b);
-  own.canLoad = false;
-  own.divergent = true;
-  Value built = build(own);
-  home.builder->restoreInsertionPoint(b.saveInsertionPoint());
-  return built;
-}
-
 Factor Products::lowerRhs(alg::ContractOp contract, const Factors &factors,
                           Value lhs, Scope &scope) {
   Value index = contract.getIndex();

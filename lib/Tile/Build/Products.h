@@ -48,8 +48,6 @@ private:
                             Scope &scope);
   Factor lowerRhs(alg::ContractOp contract, const Factors &factors,
                   mlir::Value lhs, Scope &scope);
-  mlir::Value lowerApart(Arrangement arrangement, Scope &home,
-                         llvm::function_ref<mlir::Value(Scope &)> build);
   Factor takeRhsFrom(Scope &frame, alg::ContractOp contract,
                      const Factors &factors);
   Factor stageRhs(alg::ContractOp contract, const Factors &factors,

@@ -23,13 +23,13 @@ def _to_numpy(tensor: Any, label: str) -> Any:
         dtype = dtypes.from_name(str(tensor.dtype).removeprefix("torch."))
     except Error as cause:
         raise error(f"{label}: {cause}") from None
-    return tensor.detach().view(_BITS[tensor.itemsize]).numpy().view(dtype.numpy)
+    return tensor.detach().view(_BITS[tensor.itemsize]).numpy().view(dtype.passed.numpy)
 
 
-def _from_numpy(array: Any) -> Any:
+def _from_numpy(array: Any, dtype: dtypes.DType) -> Any:
     bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
     # The copy has memory of PyTorch's own, whose alignment Inductor relies on.
-    return bits.view(getattr(torch, array.dtype.name)).clone(memory_format=torch.contiguous_format)
+    return bits.view(getattr(torch, dtype.torch_name)).clone(memory_format=torch.contiguous_format)
 
 
 def run(compiled: Compiled, arguments: Sequence[Any], simulate: bool) -> Any:
@@ -50,7 +50,9 @@ def run(compiled: Compiled, arguments: Sequence[Any], simulate: bool) -> Any:
     )
     simulated = compiled.simulate(*arrays)
     results = tuple(
-        arguments[compiled.in_place[number]] if number in compiled.in_place else _from_numpy(array)
+        arguments[compiled.in_place[number]]
+        if number in compiled.in_place
+        else _from_numpy(array, compiled._results[number].dtype)
         for number, array in enumerate(simulated if isinstance(simulated, tuple) else (simulated,))
     )
     _written.announce(results[number] for number in compiled.in_place)

@@ -56,9 +56,9 @@ def empty_results(compiled: Compiled, arguments: Sequence[Any]) -> list[Any]:
     for slot, argument in zip(compiled._arguments, arguments, strict=True):
         if slot.shape is None:
             continue
-        if (argument.dtype, argument.ndim) != (
-            getattr(torch, slot.dtype.numpy_name),
-            len(slot.shape),
+        is_bytes = slot.dtype.takes_bytes and argument.dtype == torch.uint8
+        if argument.ndim != len(slot.shape) or not (
+            is_bytes or argument.dtype == getattr(torch, slot.dtype.torch_name)
         ):
             raise error(
                 f"{slot.label} of {compiled.name} must be {slot.dtype} with {len(slot.shape)} "
@@ -66,6 +66,8 @@ def empty_results(compiled: Compiled, arguments: Sequence[Any]) -> list[Any]:
             )
         tensors.append(argument)
         axes += zip(slot.shape, argument.shape, strict=True)
+        if slot.dtype.is_packed and isinstance(half := slot.shape[-1], list):
+            axes[-1] = half[1], 2 * argument.shape[-1]
     known: dict[str, Any] = {}
     count = -1
     while count < len(known):
@@ -77,5 +79,5 @@ def empty_results(compiled: Compiled, arguments: Sequence[Any]) -> list[Any]:
         shape = [_evaluate(size, known) for size in slot.shape or ()]
         if any(size is None for size in shape):
             raise error(f"the arguments' shapes do not determine that of {slot.label}")
-        results.append(tensors[0].new_empty(shape, dtype=getattr(torch, slot.dtype.numpy_name)))
+        results.append(tensors[0].new_empty(shape, dtype=getattr(torch, slot.dtype.torch_name)))
     return results

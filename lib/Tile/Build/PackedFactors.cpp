@@ -1,0 +1,135 @@
+//===- PackedFactors.cpp - Factors that threads unpack --------------------===//
+//
+// SPDX-License-Identifier: Apache-2.0 WITH LLVM-exception
+//
+//===----------------------------------------------------------------------===//
+
+#include "PackedFactors.h"
+
+#include "GlobalMemory.h"
+#include "Loads.h"
+#include "Ranges.h"
+
+using namespace mlir;
+
+namespace raddle::tile {
+
+/// Returns null if no copy can bring the codes of the block's tile.
+Value PackedFactors::load(const Packing &packing, Value row, Value column,
+                          Scope &home) {
+  alg::ReadOp read = packing.read;
+  Type element = getStorageType(read.getTensor().getType().getElementType());
+  Point box = {};
+  for (auto [index, course] :
+       llvm::zip(std::array{row, column}, packing.courses)) {
+    const Binding &binding = *home.find(index);
+    if (!binding.isAligned || binding.extent % course.period != 0)
+      return nullptr;
+    for (unsigned dim : {0, 1})
+      box[dim] += binding.extent / course.period * course.growth[dim];
+  }
+  for (const Packing::Course &course : packing.courses)
+    for (Point step : course.steps)
+      for (unsigned dim : {0, 1})
+        if (step[dim] > 0 && box[dim] % (2 * step[dim]) != 0)
+          return nullptr;
+  Boxes boxes = {read, element, row, column, packing.rowAxis, box[0]};
+  boxes.packedShape = {box[0], box[1] / getBits(element)};
+  return get<Loads>().canLoadPacked(boxes, home)
+             ? get<Loads>().load(boxes, home, /*scrub=*/false)
+             : nullptr;
+}
+
+/// An f32 for each row and each run of columns. The four lanes that share a row
+/// each compute a quarter of them.
+Value PackedFactors::lowerRuns(const Packing &packing,
+                               const Packing::Terms &terms, Value column,
+                               Scope &home) {
+  if (terms.empty())
+    return nullptr;
+  const Binding &columns = *home.find(column);
+  Arrangement arrangement = home.builder->arrangement;
+  arrangement.holdsRuns = true;
+  int64_t runs =
+      std::max(columns.extent / packing.grain, arrangement.getQuantum());
+  return lowerApart(arrangement, home, [&](Scope &own) {
+    TileBuilder &b = *own.builder;
+    own.indices[column] = {b.add(
+        columns.origin, b.mul(b.iota(1, runs), b.i64(columns.extent / runs)))};
+    auto real = [&](float x) -> Value {
+      return arith::ConstantOp::create(b, b.getF32FloatAttr(x));
+    };
+    bool multiplies = &terms == &packing.scale;
+    Value total = real(multiplies ? 1 : -0.0F);
+    for (auto [term, factor] : terms) {
+      Value next = lower(term, own);
+      if (!term.getType().isF32())
+        next = b.convert<arith::SIToFPOp>(next, b.getF32Type());
+      if (!multiplies)
+        total = b.apply<arith::AddFOp>(
+            b.apply<arith::MulFOp>(next, real(static_cast<float>(factor))),
+            total);
+      else if (factor < 0)
+        total = b.apply<arith::DivFOp>(total, next);
+      else
+        total = b.apply<arith::MulFOp>(next, total);
+    }
+    return b.broadcast(total, {arrangement.grid.rows, runs});
+  });
+}
+
+Value PackedFactors::lowerPacked(arith::TruncFOp cast, Scope &home) {
+  auto mask = cast.getIn().getDefiningOp<arith::SelectOp>();
+  if (!mask || !isZero(mask.getFalseValue()))
+    return unpack(cast.getIn(), cast.getType(), home);
+  Value tile = unpack(mask.getTrueValue(), cast.getType(), home);
+  if (!tile)
+    return nullptr;
+  Value zero = home.builder->zero(cast.getType());
+  if (home.sweep && mask.getCondition() == home.sweep.getKept())
+    return get<Ranges>().selectKept(tile, zero, home);
+  return home.builder->select(lower(mask.getCondition(), home), tile, zero);
+}
+
+Value PackedFactors::unpack(Value value, Type element, Scope &home) {
+  TileBuilder &b = *home.builder;
+  Value row = findIndexAlong(0, value, home);
+  Value column = findIndexAlong(1, value, home);
+  if (!row || !column || !b.arrangement.isAccumulator() || target.isAmd() ||
+      !isa<Float16Type, BFloat16Type>(element) || !tiling.aligned ||
+      !home.canLoad || &findHome(value, home) != &home || formula.steps ||
+      (home.sweep && formula.carriesState(value, home.sweep)))
+    return nullptr;
+  Point shape = getShapeIn(value, home);
+  Type type = b.typeOf(shape, element);
+  std::optional<WarpTile> tile = WarpTile::match(getLayout(type));
+  if (!tile || tile->warpsAcross != 1 || !llvm::isPowerOf2_64(shape[0]) ||
+      !llvm::isPowerOf2_64(shape[1]) || shape[1] < 2 * productDepth)
+    return nullptr;
+  const Packing *packing = formula.getPacking(value, element, row, column);
+  if (!packing || (packing->isFloat8 && !target.findProduct(Operand::E4M3)))
+    return nullptr;
+  Value source = load(*packing, row, column, home);
+  if (!source)
+    return nullptr;
+
+  int64_t rowBits = 8 * cast<SharedType>(source.getType()).getLayout().rowBytes;
+  auto listSteps = [&](const Packing::Course &course, Value index) {
+    return llvm::map_to_vector(
+        llvm::seq(llvm::Log2_64_Ceil(home.find(index)->extent)),
+        [&](unsigned bit) {
+          auto [down, across] = course.getStep(bit);
+          return down * rowBits + across;
+        });
+  };
+  Value offset = lowerRuns(*packing, packing->offset, column, home);
+  Value scale = lowerRuns(*packing, packing->scale, column, home);
+  Value addend = lowerRuns(*packing, packing->addend, column, home);
+  return UnpackOp::create(b, type, source, offset, scale, addend,
+                          packing->levels, listSteps(packing->courses[0], row),
+                          listSteps(packing->courses[1], column),
+                          packing->firstBit, home.find(row)->firstRow,
+                          packing->isNarrow);
+}
+
+} // namespace raddle::tile
