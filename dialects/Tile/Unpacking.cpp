@@ -89,9 +89,11 @@ bool Decoder::leavesNibble(const CodePlaces &places) const {
 }
 
 CodePlaces::CodePlaces(UnpackOp op)
-    : down(op.getDown()), across(op.getAcross()),
-      layout(getLayout(op.getType())),
+    : swapsPairs(op.getAcross().front() == -4), down(op.getDown()),
+      across(op.getAcross()), layout(getLayout(op.getType())),
       first(op.getFirstBit() + locate({op.getFirstRow(), 0})) {
+  if (swapsPairs)
+    first += std::exchange(across.front(), 4);
   for (const Digit &digit :
        llvm::concat<const Digit>(layout.lanes, layout.warps))
     for (int64_t value : llvm::seq(digit.radix))
@@ -113,7 +115,8 @@ CodePlaces::CodePlaces(UnpackOp op)
 
 int64_t CodePlaces::locate(Point element) const {
   int64_t place = 0;
-  for (auto [steps, position] : llvm::zip(std::array{down, across}, element))
+  for (auto [steps, position] :
+       llvm::zip(std::array<ArrayRef<int64_t>, 2>{down, across}, element))
     for (auto [bit, step] : llvm::enumerate(steps))
       place += (position >> bit & 1) * step;
   return place;

@@ -55,6 +55,9 @@ public:
   /// Whether each pair of neighbours is one byte.
   bool pairsShareBytes() const { return across.front() == 4; }
 
+  /// Whether such a byte has the second of the pair in its low bits. The places
+  /// here are then those of the pair the other way round.
+  bool swapsPairs;
   /// The bits of a place that differ between threads.
   int64_t threadBits = 0;
   /// How many bytes a thread reads at once.
@@ -63,7 +66,7 @@ public:
   llvm::SmallVector<int64_t> accesses;
 
 private:
-  llvm::ArrayRef<int64_t> down, across;
+  llvm::SmallVector<int64_t> down, across;
   const RegisterLayout &layout;
   int64_t first;
 };

@@ -27,6 +27,7 @@ def parse(description, arguments):
         help="sample from this much probability (default: greedy)",
     )
     add("--seed", type=int, default=0, help="for sampling")
+    add("--int4", action="store_true", help="quantise the layers' matrices as they are loaded")
     add("--simulate", action="store_true", help="use the simulator, even if there is a GPU")
     flags = parser.parse_args(arguments)
     if flags.tokens < 1 or not all(flags.prompts) or not 0 <= flags.top_p <= 1:
@@ -40,7 +41,7 @@ def generate(flags):
     """Prints the texts. Returns the model, each prompt's tokens, and its new ones with logits."""
     checkpoint = Checkpoint(flags.model)
     device = devices.choose(flags.simulate)
-    model = Llama(checkpoint, device)
+    model = Llama(checkpoint, device, flags.int4)
     prompts = [checkpoint.tokenizer.encode(prompt).ids for prompt in flags.prompts]
     start = time.monotonic()
     answers = model.generate(prompts, flags.tokens, flags.top_p, flags.seed)

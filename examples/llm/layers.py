@@ -1,5 +1,6 @@
 """A step of a Llama-style decoder as one operator. The residual stream is f32, the rest bf16."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -20,6 +21,11 @@ class Layer(NamedTuple):
     values: object
 
 
+MATRICES = ("qkv", "mix", "gate", "up", "down")
+# In int4, so many neighbours in a row share a scale.
+GROUP = 64
+
+
 class Places(NamedTuple):
     """Where the tokens of a step belong."""
 
@@ -29,6 +35,20 @@ class Places(NamedTuple):
     page: object
     # The pages of each request.
     table: object
+
+
+def dequantize(codes, scale):
+    """The compiler folds this into the product that reads it, so no such tensor is stored."""
+    n, k = rd.indices("n k")
+    return ((codes[n, k] - 8) * scale[n, k // GROUP]).to(rd.bf16).axes(n, k)
+
+
+def take_layer(tensors):
+    """The next layer from an iterator. If its matrices are in int4, their scales follow it."""
+    layer = Layer(*itertools.islice(tensors, len(Layer._fields)))
+    if layer.qkv.dtype != rd.u4:
+        return layer
+    return layer._replace(**{x: dequantize(getattr(layer, x), next(tensors)) for x in MATRICES})
 
 
 def rms_norm(x, gain, eps):
@@ -117,8 +137,9 @@ def step(
     page = table[b, position // Layer(*layers[: len(Layer._fields)]).keys.shape[1]]
     places = Places(cached, rd.where(goes_on & (position < known[b]), page, -1).axes(b, t), table)
     stream, caches = embedding[text[b, position], k].to(rd.f32).axes(b, t, k), []
-    for first in range(0, len(layers), len(Layer._fields)):
-        layer = Layer(*layers[first : first + len(Layer._fields)])
+    tensors = iter(layers)
+    for first in tensors:
+        layer = take_layer(itertools.chain([first], tensors))
         stream, *cache = block(stream, layer, places, eps, theta)
         caches += cache
 

@@ -5,10 +5,10 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from layers import Layer, step
+from layers import GROUP, MATRICES, Layer, step
 from tqdm import tqdm
 
-from raddle import bf16, f32, i32, i64
+from raddle import bf16, f32, i32, i64, u4
 
 PAGE = 64
 # The tokens of one request in a step that reads prompts.
@@ -27,40 +27,69 @@ class Batch(NamedTuple):
     table: object
 
 
+def quantize(weights):
+    """The codes, two to a byte, and the scales. A group's extreme gets the level -8."""
+    groups = weights.astype(np.float32).reshape(len(weights), -1, GROUP)
+    extreme = np.take_along_axis(groups, np.abs(groups).argmax(-1, keepdims=True), -1)
+    scales = (extreme / -8).astype(bf16.numpy)
+    levels = np.rint(groups / np.where(scales == 0, 1, scales.astype(np.float32)))
+    codes = np.clip(levels + 8, 0, 15).astype(np.uint8).reshape(len(weights), -1)
+    return codes[:, 0::2] | codes[:, 1::2] << 4, scales[..., 0]
+
+
+def _declare_codes(layer):
+    """Bytes would stand for u8."""
+    shapes = {name: getattr(layer, name).shape for name in MATRICES}
+    return layer._replace(**{name: u4[rows, 2 * pairs] for name, (rows, pairs) in shapes.items()})
+
+
 class Llama:
-    def __init__(self, checkpoint, device):
+    def __init__(self, checkpoint, device, int4=False):
         self.checkpoint, self.device = checkpoint, device
         # The kernels of products and attention, and what kept any from being its fastest.
         self.checked_calls, self.problems = 0, set()
 
         stored = checkpoint.weights()
 
+        def join(prefix, *names):
+            return np.concatenate([stored[f"{prefix}{x}.weight"] for x in names])
+
         def load(prefix, *names):
-            return device.upload(np.concatenate([stored[f"{prefix}{x}.weight"] for x in names]))
+            return device.upload(join(prefix, *names))
 
         embedding = load("model.", "embed_tokens")
         head = embedding if checkpoint.is_tied else load("", "lm_head")
         self.outer = embedding, load("model.", "norm"), head
         cache = bf16["P", PAGE, checkpoint.shared_heads, checkpoint.features]
-        self.layers = [
-            Layer(
-                attention_gain=load(layer, "input_layernorm"),
-                qkv=load(f"{layer}self_attn.", "q_proj", "k_proj", "v_proj"),
-                mix=load(layer, "self_attn.o_proj"),
-                mlp_gain=load(layer, "post_attention_layernorm"),
-                gate=load(layer, "mlp.gate_proj"),
-                up=load(layer, "mlp.up_proj"),
-                down=load(layer, "mlp.down_proj"),
-                keys=cache,
-                values=cache,
+        self.layers, self.scales = [], []
+        for layer in (f"model.layers.{n}." for n in range(checkpoint.layers)):
+            matrices = [
+                join(f"{layer}self_attn.", "q_proj", "k_proj", "v_proj"),
+                join(layer, "self_attn.o_proj"),
+                *(join(layer, f"mlp.{x}_proj") for x in ("gate", "up", "down")),
+            ]
+            matrices, scales = (
+                zip(*map(quantize, matrices), strict=True) if int4 else (matrices, ())
             )
-            for layer in (f"model.layers.{n}." for n in range(checkpoint.layers))
-        ]
+            self.scales.append(list(map(device.upload, scales)))
+            self.layers.append(
+                Layer(
+                    attention_gain=load(layer, "input_layernorm"),
+                    mlp_gain=load(layer, "post_attention_layernorm"),
+                    keys=cache,
+                    values=cache,
+                    **dict(zip(MATRICES, map(device.upload, matrices), strict=True)),
+                )
+            )
+
+    def flatten(self, layers):
+        return [x for pair in zip(layers, self.scales, strict=True) for x in itertools.chain(*pair)]
 
     def compile(self, chunk):
         batch = Batch(i32["B", f"{PAGE} * L"], i32["B"], i32["B"], i32["B"], i32["B", "L"])
         # An array stands for a type with its sizes.
-        types = *batch, f32, i64, *self.outer, *itertools.chain(*self.layers)
+        layers = map(_declare_codes, self.layers) if self.scales[0] else self.layers
+        types = *batch, f32, i64, *self.outer, *self.flatten(layers)
         caches = [name for name, x in step.signature(*types).items() if x == self.layers[0].keys]
         return step.compile(
             *types,
@@ -108,7 +137,7 @@ class Llama:
     def generate(self, prompts, limit, top_p=0.0, seed=0):
         """For each prompt, its new tokens with their logits: `limit`, or up to the text's end."""
         device, (batch, layers) = self.device, self.admit(prompts, limit)
-        arguments = *batch, top_p, seed, *self.outer, *itertools.chain(*layers)
+        arguments = *batch, top_p, seed, *self.outer, *self.flatten(layers)
         logits = device.upload(np.zeros((len(prompts), len(self.outer[2])), np.float32))
 
         @functools.cache

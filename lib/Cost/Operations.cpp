@@ -493,6 +493,7 @@ private:
                           wavefrontBytes * threads / lanes);
     run(Unit::Issue, reads);
     Mix mix = getDecodingMix(decoder, places, op.getType().getElementType());
+    mix.alu += places.swapsPairs ? 1 : 0;
     if (decoder.correction != 0 || (op.getNarrow() && op.getOffset()))
       mix.fma += 1;
     if (op.getNarrow()) {

@@ -44,6 +44,10 @@ struct GrowthFinder {
         return get(sum);
     if (llvm::all_of(op->getOperands(), [&](Value x) { return get(x) == 0; }))
       return 0;
+    if (auto compare = dyn_cast<arith::CmpIOp>(op);
+        compare && compare.getPredicate() <= arith::CmpIPredicate::ne &&
+        get(compare.getLhs()) && get(compare.getLhs()) == get(compare.getRhs()))
+      return 0;
     if (op->getNumOperands() != 2 || !value.getType().isInteger(64))
       return std::nullopt;
     Growth left = get(op->getOperand(0));

@@ -69,7 +69,12 @@ static Value lower(alg::ReduceOp op, alg::FreeIndices &free) {
       outside = b.mul(outside, scaled.scale);
     }
     Mask needed = sum.masks[side];
-    needed.remove_if([&](Value part) { return isZeroUnless(operand, part); });
+    // A byte is finite, so the other side's 0 removes the term.
+    auto convert = operand.getDefiningOp<arith::SIToFPOp>();
+    Value other = convert && isByte(convert.getIn())
+                      ? sum.multiply(b, side == Left ? Right : Left)
+                      : operand;
+    needed.remove_if([&](Value part) { return isZeroUnless(other, part); });
     return roundTo(b, needed.apply(b, operand, b.real(0)), sum.operandType);
   };
   Value left = getOperand(Left), right = getOperand(Right);

@@ -340,12 +340,12 @@ private:
     }
 
     for (const Node *input : node.inputs) {
-      double &issue = loop->account->demand[static_cast<unsigned>(Unit::Issue)];
-      double before = issue;
+      auto before = loop->account->demand;
       visit(*input, *loop, input == staged);
       if (!staged || input == staged || !isPacked(*input))
         continue;
-      issue = before;
+      loop->account->demand = before;
+      charge(*loop, Unit::L2, countElements(*loop, input->indices));
       charge(*loop, Unit::Issue,
              kUnpackInstructions *
                  countLanes(*loop, *input, /*isStaged=*/false));

@@ -123,6 +123,8 @@ std::pmr::vector<Copy> placeCopies(const Artifact &artifact, Bindings &bindings,
     copies.push_back(
         {copier,
          {std::exchange(bindings.operands[argument], aligned), aligned}});
+    for (RaddleOperand &operand : copies.back().operands)
+      operand.type = dataTypes[operand.type].getStorage();
     arrangeAxes(
         copies.back(),
         static_cast<int>(artifact.copiers[copier].operands[0].shape.size()));

@@ -39,6 +39,14 @@ def test_generates_what_transformers_does(folder, capsys):
     assert "Of 22 products and attentions: all ran first-choice" in capsys.readouterr().out
 
 
+def test_generates_from_int4_weights(folder, capsys):
+    from compare import compare
+
+    errors = compare(flags(folder, "--int4", "--tokens=2", "w1 w4 w9"))
+    assert errors.max() < 0.02
+    assert "all ran first-choice" in capsys.readouterr().out
+
+
 def test_a_seed_decides_what_is_sampled(folder):
     from generate import generate
 

@@ -68,6 +68,7 @@ public:
   }
 
   bool pairsShareBytes() const { return places.pairsShareBytes(); }
+  bool swapsPairs() const { return places.swapsPairs; }
 
   /// The byte that holds the code of `reg`, alone.
   Value getByte(int64_t reg) {
@@ -141,6 +142,8 @@ public:
       if (foldsOffset || decoder.correction != 0)
         pair =
             multiplyAdd(pair, weights, foldsOffset ? own(offsets) : correction);
+      if (codes.swapsPairs())
+        pair = b.permute(pair, pair, b.i32(0x1032));
       if (!op.getNarrow())
         pair = finishInF32(pair, own(offsets), own(scales), own(addends));
       else if (own(scales) || own(addends))

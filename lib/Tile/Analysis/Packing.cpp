@@ -359,6 +359,10 @@ private:
         course.steps.push_back(findOffset(element));
       for (unsigned bit : llvm::seq(llvm::Log2_64(maxExtent) + 2)) {
         Point step = course.getStep(bit);
+        // The high nibble may come first.
+        if (dim == 1 && bit == 0 && step == Point{0, -4} &&
+            (found.firstBit & 4) != 0)
+          continue;
         unsigned along = step[0] == 0 ? 1 : 0;
         if (step[along] <= 0 || !llvm::isPowerOf2_64(step[along]) ||
             step[1 - along] != 0 || (taken[along] & step[along]) != 0)

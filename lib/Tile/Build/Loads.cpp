@@ -66,7 +66,8 @@ StringRef Loads::findTensorObstacle(const Boxes &boxes, Scope &scope) {
 
 bool Loads::canLoadPacked(const Boxes &boxes, Scope &scope) {
   auto [rows, columns] = boxes.packedShape.value_or(Point());
-  return findTensorObstacle(boxes, scope).empty() && rows % 8 == 0 &&
+  return findTensorObstacle(boxes, scope).empty() &&
+         rows % (target.copy.isBulk ? 8 : WaveTile::blockRows) == 0 &&
          rows <= maxExtent &&
          columns % (getBits(boxes.element) == 8 ? 2 * productDepth
                                                 : productDepth) ==

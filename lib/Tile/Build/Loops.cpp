@@ -10,6 +10,7 @@
 #include "Formula/Digits.h"
 #include "Formula/SumOfProducts.h"
 #include "Grid.h"
+#include "PackedFactors.h"
 #include "Products.h"
 #include "Ranges.h"
 #include "Surveys.h"
@@ -445,6 +446,7 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
         return divisor % wanted == 0 ||
                (divisor >= productDepth && wanted % divisor == 0);
       });
+  isDivided |= get<PackedFactors>().occursIn(reduction);
   Blocks blocks(getGrain(reduction), tiled ? wanted : 1,
                 isDivided && llvm::isPowerOf2_64(wanted) ? wanted
                                                          : productDepth,

@@ -78,9 +78,26 @@ Value PackedFactors::lowerRuns(const Packing &packing,
   });
 }
 
-Value PackedFactors::lowerPacked(arith::TruncFOp cast, Scope &home) {
+/// The select that only zeroes some of what `cast` rounds, or null.
+static arith::SelectOp findMask(arith::TruncFOp cast) {
   auto mask = cast.getIn().getDefiningOp<arith::SelectOp>();
-  if (!mask || !isZero(mask.getFalseValue()))
+  return mask && isZero(mask.getFalseValue()) ? mask : nullptr;
+}
+
+bool PackedFactors::occursIn(Operation *reduction) {
+  auto sweep = dyn_cast<alg::SweepOp>(reduction);
+  return sweep && tiling.row && !target.isAmd() &&
+         llvm::any_of(sweep.getOps<arith::TruncFOp>(), [&](auto cast) {
+           arith::SelectOp mask = findMask(cast);
+           return formula.getPacking(mask ? mask.getTrueValue() : cast.getIn(),
+                                     cast.getType(), tiling.row,
+                                     sweep.getIndex());
+         });
+}
+
+Value PackedFactors::lowerPacked(arith::TruncFOp cast, Scope &home) {
+  arith::SelectOp mask = findMask(cast);
+  if (!mask)
     return unpack(cast.getIn(), cast.getType(), home);
   Value tile = unpack(mask.getTrueValue(), cast.getType(), home);
   if (!tile)

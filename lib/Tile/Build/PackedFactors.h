@@ -21,6 +21,8 @@ public:
   /// Returns null unless the operand of `cast` has a `Packing` that suits the
   /// tile.
   mlir::Value lowerPacked(mlir::arith::TruncFOp cast, Scope &home);
+  /// Whether the reduction has such a factor, and so needs aligned blocks.
+  bool occursIn(mlir::Operation *reduction);
 
 private:
   mlir::Value unpack(mlir::Value value, mlir::Type element, Scope &home);

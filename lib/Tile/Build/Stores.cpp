@@ -166,6 +166,8 @@ void Stores::store(alg::TensorOp result, size_t place, Scope &scope) {
         b.isInside(scope.find(scope.row)->position, getSize(scope.row, b)));
   if (!scope.row)
     checks.push_back(b.equal(b.iota(0, shape[0]), b.i64(0)));
+  // A vector's own index gives columns of which only the first is stored.
+  shape[1] = std::max(shape[1], getShape(value.getType())[1]);
   if (shape == Point{1, 1})
     shape[1] = tiling.arrangement.getQuantum();
 

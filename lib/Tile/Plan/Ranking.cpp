@@ -32,9 +32,10 @@ Ranking::Ranking(Formula &formula, const Machine &machine)
     return index && formula.getTypicalSize(index) < 2 * subtileRows;
   };
   bool isBlocked = !best.arrangement.isAccumulator();
+  bool hasVector = isBlocked || !best.column;
   if (!formula.products.empty() && !formula.steps &&
-      (isBlocked || isThin(best.row) || isThin(best.column)))
-    copies = regroup(formula, isBlocked);
+      (hasVector || isThin(best.row) || isThin(best.column)))
+    copies = regroup(formula, hasVector);
   // Rows that fill one sub-tile gain nothing by packing until there are more.
   bool fillsOne = !isBlocked && isThin(best.row) &&
                   formula.getTypicalSize(best.row) > 0.75 * subtileRows;
