@@ -602,20 +602,28 @@ def Tile_UnpackOp : Tile_Op<"unpack", [Pure, AttrSizedOperandSegments]> {
     each bit of its row and one of `across` for each bit of its column. The other
     operands hold an f32 for each row and each of some equal runs of columns. The
     arithmetic is in f32, or if `narrow` in the type of the result.
+
+    With a `table`, the levels are 0 to 15, and each stands for the f32 that its
+    lane has there. The other 16 lanes have the same.
   }];
   let arguments = (ins Tile_SharedType:$source, Optional<Tile_Registers>:$offset,
                        Optional<Tile_Registers>:$scale, Optional<Tile_Registers>:$addend,
+                       Optional<Tile_Registers>:$table,
                        DenseF32ArrayAttr:$levels, DenseI64ArrayAttr:$down,
                        DenseI64ArrayAttr:$across, DefaultValuedAttr<Tile_Int, "0">:$first_bit,
                        DefaultValuedAttr<Tile_Int, "0">:$first_row, UnitAttr:$narrow);
   let results = (outs Tile_Registers:$result);
   let assemblyFormat = [{
     $source (`minus` $offset^ `:` type($offset))? (`times` $scale^ `:` type($scale))?
-    (`plus` $addend^ `:` type($addend))? attr-dict `from` qualified(type($source))
-    `->` type($result)
+    (`plus` $addend^ `:` type($addend))? (`table` $table^ `:` type($table))? attr-dict
+    `from` qualified(type($source)) `->` type($result)
   }];
   let extraClassDeclaration = [{
     Decoder getDecoder();
+    /// The offset, the scale and the addend, as far as it has them.
+    ::mlir::OperandRange getRuns() {
+      return getOperands().drop_front().drop_back(getTable() ? 1 : 0);
+    }
   }];
   let hasVerifier = 1;
 }

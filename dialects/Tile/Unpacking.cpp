@@ -147,7 +147,13 @@ LogicalResult UnpackOp::verify() {
   if (CodePlaces(*this).locateRegister(layout.getNumRegisters() - 1) >=
       8 * getSource().getType().getBytes())
     return emitOpError("reads past the end of its tile");
-  for (Value runs : getOperands().drop_front())
+  if (getTable() &&
+      (getNarrow() || !llvm::equal(getLevels(), llvm::seq(16)) ||
+       !getTable().getType().getElementType().isF32() ||
+       getShape(getTable().getType()) != Point{1, countValues(layout.lanes)}))
+    return emitOpError(
+        "needs a table of one f32 in each lane, for 4-bit codes");
+  for (Value runs : getRuns())
     if (int64_t count = getShape(runs.getType())[1];
         !getElementTypeOrSelf(runs).isF32() ||
         getLayout(runs.getType()) != tile->getLayoutOfRuns(count) ||

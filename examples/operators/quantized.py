@@ -51,6 +51,14 @@ def int4(x, w, scale, *, group=128):
 
 
 @rd.operator
+def nf4(x, w, absmax, levels, *, group=64):
+    """As bitsandbytes has it: the high nibble comes first, and picks from a table."""
+    m, n, k = rd.indices("m n k")
+    weight = levels[nibble(w[n, k // 2], 1 - k % 2)] * absmax[n, k // group]
+    return rd.sum(k, x[m, k] * weight).to(x.dtype).axes(m, n)
+
+
+@rd.operator
 def mx_weights(x, w, scale):
     """MXFP4 or MXFP8, by the type of `w`, with a scale of `rd.e8m0` for each 32."""
     m, n, k = rd.indices("m n k")

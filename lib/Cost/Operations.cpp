@@ -119,10 +119,15 @@ bool isSameAlongRows(Value tile) {
 class CostCounter {
 public:
   CostCounter(const Machine &machine, KernelOp kernel)
-      : machine(machine), target(*machine.target),
-        lanes(static_cast<double>(target.lanes)),
-        threads(static_cast<double>(kernel.getWarps()) * lanes),
-        hasProducts(kernel.hasProducts()) {}
+      : CostCounter(machine, static_cast<double>(kernel.getWarps()),
+                    kernel.hasProducts()) {}
+
+  Cost countInterior(Block &block) && {
+    SmallVector<Operation *> ops = getInteriorOps(block);
+    for (Operation *op : llvm::reverse(ops))
+      count(op);
+    return cost;
+  }
 
   /// Users must be counted before the operations that they use.
   void count(Operation *op) {
@@ -173,6 +178,14 @@ public:
   bool isMasked = false;
 
 private:
+  CostCounter(const Machine &machine, double warps, bool hasProducts)
+      : machine(machine), target(*machine.target),
+        lanes(static_cast<double>(target.lanes)), threads(warps * lanes),
+        hasProducts(hasProducts) {}
+
+  /// A new counter for the same kernel, which it need not walk again.
+  CostCounter nest() const { return {machine, threads / lanes, hasProducts}; }
+
   static double countElements(Type type) {
     return static_cast<double>(
         isRegisterTile(type) ? getLayout(type).getNumRegisters() : 1);
@@ -499,11 +512,16 @@ private:
     if (op.getNarrow()) {
       mix.fma += op.getScale() || op.getAddend() ? 1 : 0;
     } else {
-      mix.fma += 2 * (op->getNumOperands() - 1);
+      mix.fma += 2 * static_cast<double>(op.getRuns().size());
       mix.alu += 3;
     }
+    if (op.getTable()) {
+      mix = {.fma = 2 * static_cast<double>(op.getRuns().size()),
+             .alu = places.pairsShareBytes() ? 3.0 : 4.0};
+      run(Unit::Shuffle, countElements(op.getType()));
+    }
     run(mix, countElements(op.getType()) / 2);
-    for (Value runs : op.getOperands().drop_front()) {
+    for (Value runs : op.getRuns()) {
       run(Unit::Alu, countElements(runs.getType()) / 2);
       run(Unit::Shuffle,
           countElements(runs.getType()) * (op.getNarrow() ? 2 : 4));
@@ -671,9 +689,9 @@ private:
   /// Every role runs it, and each batch waits for its own reads.
   void countSift(SiftOp sift) {
     auto batches = sift->getAttrOfType<FloatAttr>(typicalTripsAttr);
-    CostCounter batch(machine, sift->getParentOfType<KernelOp>());
+    CostCounter batch = nest();
     batch.run(Unit::Alu, 10 * static_cast<double>(sift.getList().size()));
-    batch.cost.add(estimateCost(*sift.getBody(), machine));
+    batch.cost.add(nest().countInterior(*sift.getBody()));
     if (!sift.getOps<GatherOp>().empty())
       batch.cost.stall += static_cast<double>(machine.latencies.loadMin);
     cost.add(batch.cost,
@@ -684,7 +702,7 @@ private:
 
   void countOne(scf::ForOp loop) {
     auto trips = loop->getAttrOfType<FloatAttr>(typicalTripsAttr);
-    cost.add(estimateCost(*loop.getBody(), machine),
+    cost.add(nest().countInterior(*loop.getBody()),
              trips ? trips.getValueAsDouble() : 1);
   }
 
@@ -700,11 +718,8 @@ private:
 } // namespace
 
 Cost estimateCost(Block &block, const Machine &machine) {
-  CostCounter counter(machine, block.getParent()->getParentOfType<KernelOp>());
-  SmallVector<Operation *> ops = getInteriorOps(block);
-  for (Operation *op : llvm::reverse(ops))
-    counter.count(op);
-  return counter.cost;
+  return CostCounter(machine, block.getParent()->getParentOfType<KernelOp>())
+      .countInterior(block);
 }
 
 Cost estimateMaskCost(Block &block, const Machine &machine) {

@@ -346,6 +346,18 @@ private:
   }
 
   LogicalResult rewrite(Operation *op) {
+    auto refuse = [&] {
+      return emitError(op->getLoc(),
+                       "4-bit types and e8m0 can only be read, stored, and "
+                       "cast from or to f32; convert this to f32 first");
+    };
+    auto isPlain = [](Value x) {
+      return x.getType().isF32() || (isa<FloatType>(x.getType()) && isCoded(x));
+    };
+    if (isa<arith::ArithDialect>(op->getDialect()) &&
+        !(llvm::all_of(op->getOperands(), isPlain) &&
+          llvm::all_of(op->getResults(), isPlain)))
+      return refuse();
     LogicalResult outcome = success();
     llvm::TypeSwitch<Operation *>(op)
         .Case([&](alg::ReadOp read) { rewriteRead(read); })
@@ -376,11 +388,7 @@ private:
                                             tensor.getAxes());
           tensors[tensor] = {shape, isPacked(tensor) ? Value() : own, own};
         })
-        .Default([&](Operation *) {
-          outcome = emitError(op->getLoc(),
-                              "4-bit types and e8m0 can only be read, cast to "
-                              "and stored; convert this to f32 first");
-        });
+        .Default([&](Operation *) { outcome = refuse(); });
     return outcome;
   }
 

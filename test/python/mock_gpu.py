@@ -85,7 +85,7 @@ def _view(tensor, view):
     tensor.axes = axes(*array.shape), axes(*(step // array.itemsize for step in array.strides))
     code = _dlpack.TYPE_CODES[dtypes.from_name(array.dtype.name)]
     place = array.ctypes.data - 64, _DLPACK_DEVICE, tensor.gpu
-    view[0] = _dlpack.DLTensor(*place, array.ndim, *code, 1, *tensor.axes, 64)
+    view[0] = _dlpack.DLTensor(*place, array.ndim, *code, *tensor.axes, 64)
     return 0
 
 

@@ -111,7 +111,38 @@ public:
         codes(threads, shared, op),
         leavesNibble(decoder.leavesNibble(CodePlaces(op))) {}
 
-  Values run() {
+  Values run() { return op.getTable() ? takeFromLanes() : decode(); }
+
+private:
+  /// Fetches each level from the lane that holds it.
+  Values takeFromLanes() {
+    Values offsets = spread(op.getOffset()), scales = spread(op.getScale()),
+           addends = spread(op.getAddend());
+    Value table =
+        b.bitcast(registers.at(op.getTable()).front(), b.getI32Type());
+    Values pairs;
+    for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += 2) {
+      bool isByte = codes.pairsShareBytes();
+      Value both = isByte ? codes.getByte(reg) : codes.gather(reg, reg + 1, 1);
+      Values levels;
+      // A shuffle looks at five bits only.
+      for (Value code : {both, b.apply<arith::ShRUIOp>(both, isByte ? 4 : 8)})
+        levels.push_back(
+            b.bitcast(threads.readAnyLane(table, code), b.getF32Type()));
+      if (codes.swapsPairs())
+        std::swap(levels[0], levels[1]);
+      size_t number = pairs.size();
+      pairs.push_back(finishInF32(levels, pick(offsets, number),
+                                  pick(scales, number), pick(addends, number)));
+    }
+    return pairs;
+  }
+
+  static Value pick(ArrayRef<Value> all, size_t number) {
+    return all.empty() ? Value() : all[number];
+  }
+
+  Values decode() {
     bool foldsOffset = op.getNarrow() && op.getOffset();
     Values offsets = spread(op.getOffset(), [&](Value offset) -> Value {
       return foldsOffset
@@ -126,9 +157,7 @@ public:
     if (foldsOffset && leavesNibble)
       for (Value &offset : offsets)
         offset = multiplyAdd(offset, nullptr, join(0, shortfall));
-    auto asItIs = [](Value x) { return x; };
-    Values scales = spread(op.getScale(), asItIs);
-    Values addends = spread(op.getAddend(), asItIs);
+    Values scales = spread(op.getScale()), addends = spread(op.getAddend());
 
     Values pairs;
     for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += 4)
@@ -136,23 +165,21 @@ public:
                    : decoder.table.empty() ? Values{carry(reg), carry(reg + 2)}
                                            : lookUp(reg));
     for (auto [number, pair] : llvm::enumerate(pairs)) {
-      auto own = [&](ArrayRef<Value> all) {
-        return all.empty() ? Value() : all[number];
-      };
+      auto own = [&](ArrayRef<Value> all) { return pick(all, number); };
       if (foldsOffset || decoder.correction != 0)
         pair =
             multiplyAdd(pair, weights, foldsOffset ? own(offsets) : correction);
       if (codes.swapsPairs())
         pair = b.permute(pair, pair, b.i32(0x1032));
       if (!op.getNarrow())
-        pair = finishInF32(pair, own(offsets), own(scales), own(addends));
+        pair = finishInF32(widen(pair, element), own(offsets), own(scales),
+                           own(addends));
       else if (own(scales) || own(addends))
         pair = multiplyAdd(pair, own(scales), own(addends));
     }
     return pairs;
   }
 
-private:
   Value real(float x) {
     return arith::ConstantOp::create(b, b.getF32FloatAttr(x));
   }
@@ -193,9 +220,7 @@ private:
         b.getI32Type());
     if (element.isF16())
       return pair;
-    Values halves = b.fromWords(pair, b.getF16Type());
-    for (Value &x : halves)
-      x = arith::ExtFOp::create(b, b.getF32Type(), x);
+    Values halves = widen(pair, b.getF16Type());
     return round(halves[0], halves[1]);
   }
 
@@ -251,10 +276,14 @@ private:
     return {take(entries, 0x5150), take(entries, 0x5352)};
   }
 
-  Value finishInF32(Value pair, Value offset, Value scale, Value addend) {
-    Values halves = b.fromWords(pair, element);
+  Values widen(Value pair, Type half) {
+    return llvm::map_to_vector(b.fromWords(pair, half), [&](Value x) -> Value {
+      return arith::ExtFOp::create(b, b.getF32Type(), x);
+    });
+  }
+
+  Value finishInF32(Values halves, Value offset, Value scale, Value addend) {
     for (Value &x : halves) {
-      x = arith::ExtFOp::create(b, b.getF32Type(), x);
       x = offset ? arith::SubFOp::create(b, x, offset) : x;
       x = scale ? arith::MulFOp::create(b, x, scale) : x;
       x = addend ? arith::AddFOp::create(b, x, addend) : x;
@@ -270,11 +299,13 @@ private:
 
   /// For each pair, the value of its run, from the lane that has computed it.
   /// Narrow ones travel two rows to a word.
-  Values spread(Value runs, function_ref<Value(Value)> change) {
+  Values spread(Value runs, function_ref<Value(Value)> change = nullptr) {
     if (!runs)
       return {};
     const RegisterLayout &held = getLayout(runs.getType());
-    Values values = llvm::map_to_vector(registers.getElements(runs), change);
+    Values values = registers.getElements(runs);
+    if (change)
+      llvm::transform(values, values.begin(), change);
     std::map<Point, int64_t> numbers;
     for (int64_t reg : llvm::seq(held.getNumRegisters()))
       numbers[locate(held.registers, reg)] = reg;

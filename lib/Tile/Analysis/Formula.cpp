@@ -193,6 +193,17 @@ const Packing *Formula::getPacking(Value value, Type type, Value row,
   return known->second.get();
 }
 
+bool Formula::hasPackedFactor(Value row, Operation *sweep) {
+  for (alg::SweepOp own : function.getOps<alg::SweepOp>())
+    for (arith::TruncFOp cast : own.getOps<arith::TruncFOp>())
+      if (arith::SelectOp mask = findZeroing(cast);
+          row && (!sweep || sweep == own) &&
+          getPacking(mask ? mask.getTrueValue() : cast.getIn(), cast.getType(),
+                     row, own.getIndex()))
+        return true;
+  return false;
+}
+
 MaskPattern &Formula::getPattern(ArrayRef<Value> conditions, Value row,
                                  Value column) {
   SmallVector<const void *> key = {row.getAsOpaquePointer(),

@@ -65,6 +65,9 @@ public:
   const Packing *getPacking(mlir::Value value, mlir::Type type, mlir::Value row,
                             mlir::Value column);
 
+  /// Whether that sweep, or by default any, rounds a value that has one.
+  bool hasPackedFactor(mlir::Value row, mlir::Operation *sweep = nullptr);
+
   /// Where an axis of a result stands, as a function of `axes`.
   mlir::Value getPosition(mlir::Value axis) const;
   /// What a block writes to `result`, or adds to it.

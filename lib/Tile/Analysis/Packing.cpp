@@ -9,6 +9,7 @@
 #include "Formula/Evaluate.h"
 #include "Formula/Formula.h"
 #include "Formula/Growth.h"
+#include "Formula/IntegerRange.h"
 #include "Formula/Precision.h"
 #include "Subscripts.h"
 #include "Tile/Unpacking.h"
@@ -40,18 +41,22 @@ public:
   Finder(Formula &formula, Value row, Value column)
       : formula(formula), indices{row, column} {}
 
-  std::optional<Packing> run(Value wide, Type type) {
+  std::optional<Packing> run(Value wide, Type type, bool looksUp) {
     if (!wide.getType().isF32() || formula.involvesReduction(wide))
       return std::nullopt;
     takeFactors(takeAddend(skipExactCasts(wide)), 1);
-    takeOffset();
-    if (!isSupported || !findRead() || !findPeriods() || !findPlaces())
+    if (looksUp)
+      takeKey();
+    else
+      takeOffset();
+    if (!isSupported || !canJoinScales() || !findRead() || !findPeriods() ||
+        !findPlaces())
       return std::nullopt;
     std::optional<Decoder> decoder = Decoder::find(found.levels, type);
-    if (!decoder)
+    if (!decoder || (looksUp && !llvm::equal(found.levels, llvm::seq(16))))
       return std::nullopt;
     found.isFloat8 = bool(decoder->float8);
-    found.isNarrow = isExactIn(type, *decoder);
+    found.isNarrow = !looksUp && isExactIn(type, *decoder);
     return found;
   }
 
@@ -100,6 +105,15 @@ private:
     takeFactors(op->getOperand(1), isa<arith::DivFOp>(op) ? -1 : 1);
   }
 
+  /// Multiplied before the level is, several could overflow where it is 0.
+  bool canJoinScales() const {
+    double largest = 1;
+    for (auto [factor, power] : found.scale)
+      largest *= power > 0 ? Precision::of(factor).largest
+                           : 1 / Precision::of(factor).unit;
+    return found.scale.size() < 2 || largest <= fuse::kLargest;
+  }
+
   /// Leaves in `factors` or in `whole` what the level is made of.
   void takeOffset() {
     if (factors.size() != 1)
@@ -122,6 +136,30 @@ private:
         add(found.offset, term.first, -term.second);
       return isOffset;
     });
+  }
+
+  /// Whether the two indices enter the factors only through `key`.
+  bool dependOnlyOn(Value key) {
+    SetVector<Value> reached(llvm::from_range, factors);
+    for (size_t next = 0; next < reached.size(); ++next)
+      if (Operation *op = reached[next].getDefiningOp();
+          op && reached[next] != key)
+        reached.insert_range(op->getOperands());
+    return llvm::none_of(indices, [&](Value x) { return reached.contains(x); });
+  }
+
+  /// Leaves in `whole` an integer of 4 bits that the factors are functions of.
+  void takeKey() {
+    for (Value input : fuse::findInputs(factors))
+      if (input.getType().isInteger(64) && !isCoarse(input) &&
+          fuse::findRange(input) == std::pair<int64_t, int64_t>(0, 15) &&
+          dependOnlyOn(input)) {
+        found.key = input;
+        found.entries = std::exchange(factors, {});
+        whole = fuse::Affine(input);
+        return;
+      }
+    isSupported = false;
   }
 
   /// Bounds on the offset, if it is an integer.
@@ -403,6 +441,11 @@ private:
 
 } // namespace
 
+arith::SelectOp findZeroing(arith::TruncFOp cast) {
+  auto mask = cast.getIn().getDefiningOp<arith::SelectOp>();
+  return mask && isZero(mask.getFalseValue()) ? mask : nullptr;
+}
+
 Point Packing::Course::getStep(unsigned bit) const {
   if (bit < steps.size())
     return steps[bit];
@@ -412,7 +455,11 @@ Point Packing::Course::getStep(unsigned bit) const {
 
 std::optional<Packing> Packing::find(Formula &formula, Value value, Type type,
                                      Value row, Value column) {
-  return Finder(formula, row, column).run(value, type);
+  std::optional<Packing> found =
+      Finder(formula, row, column).run(value, type, /*looksUp=*/false);
+  return found
+             ? found
+             : Finder(formula, row, column).run(value, type, /*looksUp=*/true);
 }
 
 } // namespace raddle::tile

@@ -14,6 +14,7 @@
 #define RADDLE_LIB_TILE_ANALYSIS_PACKING_H
 
 #include "Formula.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace raddle::tile {
 
@@ -45,6 +46,10 @@ struct Packing {
   std::array<Course, 2> courses;
   int64_t firstBit = 0;
   llvm::SmallVector<float> levels;
+  /// If not null, the levels are only this integer, which is the code. The
+  /// product of the `entries`, which are functions of it, stands in for each.
+  mlir::Value key;
+  llvm::SmallVector<mlir::Value> entries;
   /// Whether decoding them takes a conversion from fp8.
   bool isFloat8 = false;
 
@@ -57,6 +62,9 @@ struct Packing {
   /// Whether 16-bit arithmetic gives what f32 and one rounding would.
   bool isNarrow = true;
 };
+
+/// The select that only zeroes some of what `cast` rounds, or null.
+mlir::arith::SelectOp findZeroing(mlir::arith::TruncFOp cast);
 
 } // namespace raddle::tile
 

@@ -10,7 +10,6 @@
 #include "Formula/Digits.h"
 #include "Formula/SumOfProducts.h"
 #include "Grid.h"
-#include "PackedFactors.h"
 #include "Products.h"
 #include "Ranges.h"
 #include "Surveys.h"
@@ -446,7 +445,8 @@ void Loops::foldPipelined(Operation *reduction, Scopes homes, bool tiled,
         return divisor % wanted == 0 ||
                (divisor >= productDepth && wanted % divisor == 0);
       });
-  isDivided |= get<PackedFactors>().occursIn(reduction);
+  isDivided |=
+      !target.isAmd() && formula.hasPackedFactor(tiling.row, reduction);
   Blocks blocks(getGrain(reduction), tiled ? wanted : 1,
                 isDivided && llvm::isPowerOf2_64(wanted) ? wanted
                                                          : productDepth,

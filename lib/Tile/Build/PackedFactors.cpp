@@ -78,25 +78,28 @@ Value PackedFactors::lowerRuns(const Packing &packing,
   });
 }
 
-/// The select that only zeroes some of what `cast` rounds, or null.
-static arith::SelectOp findMask(arith::TruncFOp cast) {
-  auto mask = cast.getIn().getDefiningOp<arith::SelectOp>();
-  return mask && isZero(mask.getFalseValue()) ? mask : nullptr;
-}
-
-bool PackedFactors::occursIn(Operation *reduction) {
-  auto sweep = dyn_cast<alg::SweepOp>(reduction);
-  return sweep && tiling.row && !target.isAmd() &&
-         llvm::any_of(sweep.getOps<arith::TruncFOp>(), [&](auto cast) {
-           arith::SelectOp mask = findMask(cast);
-           return formula.getPacking(mask ? mask.getTrueValue() : cast.getIn(),
-                                     cast.getType(), tiling.row,
-                                     sweep.getIndex());
-         });
+/// In each lane, the level of the code that its number ends in.
+Value PackedFactors::lowerTable(const Packing &packing, Value row, Value column,
+                                Scope &home) {
+  if (!packing.key)
+    return nullptr;
+  return lowerApart({&target, target.lanes}, home, [&](Scope &own) {
+    TileBuilder &b = *own.builder;
+    // No position is used, but what depends on the key must stay in this scope.
+    own.indices = {{row, {b.i64(0)}}, {column, {b.i64(0)}}};
+    own.values[packing.key] =
+        b.apply<arith::AndIOp>(b.iota(1, target.lanes), b.i64(15));
+    Value level;
+    for (Value entry : packing.entries) {
+      Value next = lower(entry, own);
+      level = level ? b.apply<arith::MulFOp>(level, next) : next;
+    }
+    return b.broadcast(level, {1, target.lanes});
+  });
 }
 
 Value PackedFactors::lowerPacked(arith::TruncFOp cast, Scope &home) {
-  arith::SelectOp mask = findMask(cast);
+  arith::SelectOp mask = findZeroing(cast);
   if (!mask)
     return unpack(cast.getIn(), cast.getType(), home);
   Value tile = unpack(mask.getTrueValue(), cast.getType(), home);
@@ -142,7 +145,8 @@ Value PackedFactors::unpack(Value value, Type element, Scope &home) {
   Value offset = lowerRuns(*packing, packing->offset, column, home);
   Value scale = lowerRuns(*packing, packing->scale, column, home);
   Value addend = lowerRuns(*packing, packing->addend, column, home);
-  return UnpackOp::create(b, type, source, offset, scale, addend,
+  Value table = lowerTable(*packing, row, column, home);
+  return UnpackOp::create(b, type, source, offset, scale, addend, table,
                           packing->levels, listSteps(packing->courses[0], row),
                           listSteps(packing->courses[1], column),
                           packing->firstBit, home.find(row)->firstRow,

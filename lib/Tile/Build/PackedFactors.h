@@ -21,13 +21,13 @@ public:
   /// Returns null unless the operand of `cast` has a `Packing` that suits the
   /// tile.
   mlir::Value lowerPacked(mlir::arith::TruncFOp cast, Scope &home);
-  /// Whether the reduction has such a factor, and so needs aligned blocks.
-  bool occursIn(mlir::Operation *reduction);
 
 private:
   mlir::Value unpack(mlir::Value value, mlir::Type element, Scope &home);
   mlir::Value load(const Packing &packing, mlir::Value row, mlir::Value column,
                    Scope &home);
+  mlir::Value lowerTable(const Packing &packing, mlir::Value row,
+                         mlir::Value column, Scope &home);
   mlir::Value lowerRuns(const Packing &packing, const Packing::Terms &terms,
                         mlir::Value column, Scope &home);
 };

@@ -32,7 +32,8 @@ Ranking::Ranking(Formula &formula, const Machine &machine)
     return index && formula.getTypicalSize(index) < 2 * subtileRows;
   };
   bool isBlocked = !best.arrangement.isAccumulator();
-  bool hasVector = isBlocked || !best.column;
+  bool hasVector =
+      isBlocked || (!best.column && formula.hasPackedFactor(best.row));
   if (!formula.products.empty() && !formula.steps &&
       (hasVector || isThin(best.row) || isThin(best.column)))
     copies = regroup(formula, hasVector);

@@ -120,20 +120,6 @@ bool TileSearch::hasInvariantReduction(Value column) {
   return column && found && !Formula::getChunkLength(column);
 }
 
-/// Whether a vector along `index` meets a factor that threads make from reads.
-/// That one then belongs in registers, and so along the rows.
-static bool computesMatrix(Formula &formula, Value index) {
-  return Formula::getFixedSize(index) == 1 &&
-         llvm::any_of(formula.products, [&](alg::ContractOp product) {
-           return llvm::any_of(
-               product->getOperands().take_front(2), [&](Value factor) {
-                 return !formula.free.dependsOn(factor, index) &&
-                        !alg::getPlainRead(factor) &&
-                        !formula.involvesReduction(factor);
-               });
-         });
-}
-
 std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
                                                   Value onlyRow) {
   // Later axes come first, and so win ties: they are contiguous in memory.
@@ -161,9 +147,11 @@ std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
   };
   for (Value column : axes)
     for (Value row : axes) {
-      bool isAllowed = !onlyRow || row == onlyRow ||
-                       (column == onlyRow && computesMatrix(formula, column));
-      if ((row && row == column) || !isAllowed ||
+      // Packed weights belong along the rows, and their vector then does not.
+      bool isTurned = onlyRow && column == onlyRow &&
+                      Formula::getFixedSize(column) == 1 &&
+                      formula.hasPackedFactor(row);
+      if ((row && row == column) || (onlyRow && row != onlyRow && !isTurned) ||
           bool(row) != (arrangement.getRows() > 1))
         continue;
       tiling.row = row;
@@ -175,7 +163,7 @@ std::vector<Candidate> TileSearch::compareIndices(Arrangement arrangement,
       }
       tiling.walksColumns = false;
       tryLoops();
-      tiling.walksColumns = hasInvariantReduction(column);
+      tiling.walksColumns = !isTurned && hasInvariantReduction(column);
       if (tiling.walksColumns)
         tryLoops();
     }
