@@ -1,4 +1,4 @@
-"""Products with quantised weights, each as its checkpoints store it. A layout is only subscripts."""
+"""Products with quantised weights, as checkpoints store them. A layout is only subscripts."""
 
 import raddle as rd
 

@@ -476,7 +476,7 @@ class _Stepper(_Evaluator):
 def evaluate(trace: Trace, arrays: Sequence[Array]) -> list[Array]:
     """The results for `arrays`: floats as float64, and the rest in their own types."""
     # e8m0 has no 0 for a read that is out of range.
-    widened = {
+    widened: dict[Node, Any] = {
         node: array.astype(_WIDE[node.dtype.kind]) if node.dtype.takes_bytes else array
         for node, array in zip(trace.parameters.values(), arrays, strict=True)
     }

@@ -275,7 +275,7 @@ private:
       };
       while (!llvm::all_of(subscripts, grow) ||
              !llvm::all_of(selectors, [&](Value x) { return grow(x) == 0; }))
-        if ((course.period *= 2) > maxExtent)
+        if (std::exchange(course.period, 2 * course.period) == maxExtent)
           return false;
       auto grows = [&](Value x) { return grow(x) != 0; };
       if (llvm::count_if(subscripts, grows) != 1)
