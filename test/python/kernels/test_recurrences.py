@@ -145,7 +145,8 @@ def test_a_state_beyond_the_range_of_f16(rng):
     arguments = layer.draw(rng, 1, 150, q=lambda *x: 1e-3 * serial_loops.normal(*x))
     arguments["state"] *= 1e6
     compiled = layer.compile()
-    assert any(map(uses_tensor_cores, compiled.kernels))
+    # There the serial kernel is predicted to be faster.
+    assert TARGET == "sm_89" or any(map(uses_tensor_cores, compiled.kernels))
     assert np.isfinite(check(compiled, layer, arguments, allowed=4 * 2.0**-12)[0]).all()
 
 

@@ -157,7 +157,11 @@ def test_a_new_layer_takes_the_chunk_form(rng):
     compiled = layer.compile(
         key, key, key, value, value, f32["B", "T"], target=TARGET, typical={"B": 512, "T": 2048}
     )
-    assert any(map(uses_tensor_cores, compiled.kernels))
+    # Its tensor cores are too slow beside its other units to pay for so small a state.
+    if TARGET == "sm_89":
+        assert "the chunk form is predicted to be slower" in str(compiled.report["fusion"])
+    else:
+        assert any(map(uses_tensor_cores, compiled.kernels))
     keys = (rng.normal(0, 48**-0.5, (3, 2, 150, 48))).astype(bf16.numpy)
     decay = rng.choice([0, -0.9, 0.9, 1], (2, 150), p=[0.02, 0.08, 0.6, 0.3]).astype(np.float32)
     check(compiled, layer, *keys, *normal(rng, bf16, 2, 2, 150, 80), decay, allowed=2.0**-7)
