@@ -14,6 +14,10 @@ using namespace mlir;
 
 namespace raddle::tile {
 
+static Value getReal(TileBuilder &b, float x) {
+  return arith::ConstantOp::create(b, b.getF32FloatAttr(x));
+}
+
 /// Returns null if no copy can bring the codes of the block's tile.
 Value PackedFactors::load(const Packing &packing, Value row, Value column,
                           Scope &home) {
@@ -40,11 +44,42 @@ Value PackedFactors::load(const Packing &packing, Value row, Value column,
              : nullptr;
 }
 
+/// Integers are added as such, since large ones may cancel.
+Value PackedFactors::lowerSum(const Packing::Terms &terms, Scope &own) {
+  TileBuilder &b = *own.builder;
+  Value whole, total = getReal(b, -0.0F);
+  for (auto [term, factor] : terms) {
+    Value next = lower(term, own);
+    if (term.getType().isF32()) {
+      next =
+          b.apply<arith::MulFOp>(next, getReal(b, static_cast<float>(factor)));
+      total = b.apply<arith::AddFOp>(next, total);
+    } else {
+      next = b.mul(next, b.i64(factor));
+      whole = whole ? b.add(whole, next) : next;
+    }
+  }
+  return whole ? b.apply<arith::AddFOp>(
+                     b.convert<arith::SIToFPOp>(whole, b.getF32Type()), total)
+               : total;
+}
+
+Value PackedFactors::lowerProduct(const Packing::Terms &terms, Scope &own) {
+  TileBuilder &b = *own.builder;
+  Value total = getReal(b, 1);
+  for (auto [term, power] : terms) {
+    Value next = lower(term, own);
+    total = power < 0 ? b.apply<arith::DivFOp>(total, next)
+                      : b.apply<arith::MulFOp>(next, total);
+  }
+  return total;
+}
+
 /// An f32 for each row and each run of columns. The four lanes that share a row
 /// each compute a quarter of them.
 Value PackedFactors::lowerRuns(const Packing &packing,
-                               const Packing::Terms &terms, Value column,
-                               Scope &home) {
+                               const Packing::Terms &terms, Fold fold,
+                               Value column, Scope &home) {
   if (terms.empty())
     return nullptr;
   const Binding &columns = *home.find(column);
@@ -56,25 +91,8 @@ Value PackedFactors::lowerRuns(const Packing &packing,
     TileBuilder &b = *own.builder;
     own.indices[column] = {b.add(
         columns.origin, b.mul(b.iota(1, runs), b.i64(columns.extent / runs)))};
-    auto real = [&](float x) -> Value {
-      return arith::ConstantOp::create(b, b.getF32FloatAttr(x));
-    };
-    bool multiplies = &terms == &packing.scale;
-    Value total = real(multiplies ? 1 : -0.0F);
-    for (auto [term, factor] : terms) {
-      Value next = lower(term, own);
-      if (!term.getType().isF32())
-        next = b.convert<arith::SIToFPOp>(next, b.getF32Type());
-      if (!multiplies)
-        total = b.apply<arith::AddFOp>(
-            b.apply<arith::MulFOp>(next, real(static_cast<float>(factor))),
-            total);
-      else if (factor < 0)
-        total = b.apply<arith::DivFOp>(total, next);
-      else
-        total = b.apply<arith::MulFOp>(next, total);
-    }
-    return b.broadcast(total, {arrangement.grid.rows, runs});
+    return b.broadcast((this->*fold)(terms, own),
+                       {arrangement.grid.rows, runs});
   });
 }
 
@@ -142,9 +160,10 @@ Value PackedFactors::unpack(Value value, Type element, Scope &home) {
           return down * rowBits + across;
         });
   };
-  Value offset = lowerRuns(*packing, packing->offset, column, home);
-  Value scale = lowerRuns(*packing, packing->scale, column, home);
-  Value addend = lowerRuns(*packing, packing->addend, column, home);
+  Fold sum = &PackedFactors::lowerSum, product = &PackedFactors::lowerProduct;
+  Value offset = lowerRuns(*packing, packing->offset, sum, column, home);
+  Value scale = lowerRuns(*packing, packing->scale, product, column, home);
+  Value addend = lowerRuns(*packing, packing->addend, sum, column, home);
   Value table = lowerTable(*packing, row, column, home);
   return UnpackOp::create(b, type, source, offset, scale, addend, table,
                           packing->levels, listSteps(packing->courses[0], row),

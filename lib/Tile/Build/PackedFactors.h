@@ -23,13 +23,17 @@ public:
   mlir::Value lowerPacked(mlir::arith::TruncFOp cast, Scope &home);
 
 private:
+  using Fold = mlir::Value (PackedFactors::*)(const Packing::Terms &, Scope &);
+
   mlir::Value unpack(mlir::Value value, mlir::Type element, Scope &home);
   mlir::Value load(const Packing &packing, mlir::Value row, mlir::Value column,
                    Scope &home);
   mlir::Value lowerTable(const Packing &packing, mlir::Value row,
                          mlir::Value column, Scope &home);
   mlir::Value lowerRuns(const Packing &packing, const Packing::Terms &terms,
-                        mlir::Value column, Scope &home);
+                        Fold fold, mlir::Value column, Scope &home);
+  mlir::Value lowerSum(const Packing::Terms &terms, Scope &own);
+  mlir::Value lowerProduct(const Packing::Terms &terms, Scope &own);
 };
 
 } // namespace raddle::tile

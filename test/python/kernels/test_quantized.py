@@ -262,3 +262,29 @@ def test_quantising_to_mxfp4(rng):
     np.testing.assert_array_equal(scale.view(np.uint8), powers + 127)
     expected = (x.astype(float) / spread(2.0**powers, 32)).clip(-6, 6).astype(f4e2m1.numpy)
     np.testing.assert_array_equal(codes, to_bytes(expected.view(np.uint8)))
+
+
+@pytest.mark.parametrize(
+    ("level", "first", "second"),
+    [
+        (lambda w, z, y: w - (z - y), 2**30 + 3, 2**30),
+        (lambda w, z, y: w - (z - 2**30) + y, 2**30 + 3, 0),
+        (lambda w, z, y: w * 2**26 - z + y, 2**28 + 3, 0),
+    ],
+    ids=["two offsets", "a constant", "large levels"],
+)
+def test_integer_offsets_cancel_exactly(rng, level, first, second):
+    @rd.operator
+    def product(x, w, z, y):
+        m, n, k = rd.indices("m n k")
+        weight = level(w[n, k], z[n, k // 64], y[n, k // 64]).to(bf16)
+        return rd.sum(k, x[m, k] * weight).axes(m, n)
+
+    offsets = i32["N", "K//64"]
+    types = bf16["M", "K"], u4["N", "K"], offsets, offsets
+    compiled = product.compile(*types, target=TARGET, typical=LAYER)
+    codes = draw_codes(rng, 32, 128)
+    z, y = (np.full((32, 2), value, np.int32) for value in (first, second))
+    result = compiled.simulate(np.eye(8, 128, dtype=bf16.numpy), to_bytes(codes), z, y)
+    expected = level(codes.astype(np.int64), first, second).astype(np.float32).astype(bf16.numpy)
+    np.testing.assert_array_equal(result, expected.T[:8].astype(np.float32))
