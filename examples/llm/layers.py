@@ -38,7 +38,7 @@ class Places(NamedTuple):
 
 
 def dequantize(codes, scale):
-    """The compiler folds this into the product that reads it, so no such tensor is stored."""
+    """The bf16 matrix that 4-bit codes and their scales stand for."""
     n, k = rd.indices("n k")
     return ((codes[n, k] - 8) * scale[n, k // GROUP]).to(rd.bf16).axes(n, k)
 

@@ -496,15 +496,12 @@ private:
                               : Mix{.alu = gathers + 1};
   }
 
-  void countOne(UnpackOp op) {
-    constexpr double wavefrontBytes = 128;
-    CodePlaces places(op);
+  /// What `op` runs for each pair of elements.
+  static Mix getPairMix(UnpackOp op, const CodePlaces &places) {
+    double wideSteps = 2 * static_cast<double>(op.getRuns().size());
+    if (op.getTable())
+      return {.fma = wideSteps, .alu = places.pairsShareBytes() ? 3.0 : 4.0};
     Decoder decoder = op.getDecoder();
-    auto reads = static_cast<double>(places.accesses.size());
-    // Lanes that share an address halve the cycles of a wide read.
-    use(Unit::Shared, reads * (places.accessBytes == vectorBytes ? 2 : 1) *
-                          wavefrontBytes * threads / lanes);
-    run(Unit::Issue, reads);
     Mix mix = getDecodingMix(decoder, places, op.getType().getElementType());
     mix.alu += places.swapsPairs ? 1 : 0;
     if (decoder.correction != 0 || (op.getNarrow() && op.getOffset()))
@@ -512,15 +509,23 @@ private:
     if (op.getNarrow()) {
       mix.fma += op.getScale() || op.getAddend() ? 1 : 0;
     } else {
-      mix.fma += 2 * static_cast<double>(op.getRuns().size());
+      mix.fma += wideSteps;
       mix.alu += 3;
     }
-    if (op.getTable()) {
-      mix = {.fma = 2 * static_cast<double>(op.getRuns().size()),
-             .alu = places.pairsShareBytes() ? 3.0 : 4.0};
+    return mix;
+  }
+
+  void countOne(UnpackOp op) {
+    constexpr double wavefrontBytes = 128;
+    CodePlaces places(op);
+    auto reads = static_cast<double>(places.accesses.size());
+    // Lanes that share an address halve the cycles of a wide read.
+    use(Unit::Shared, reads * (places.accessBytes == vectorBytes ? 2 : 1) *
+                          wavefrontBytes * threads / lanes);
+    run(Unit::Issue, reads);
+    if (op.getTable())
       run(Unit::Shuffle, countElements(op.getType()));
-    }
-    run(mix, countElements(op.getType()) / 2);
+    run(getPairMix(op, places), countElements(op.getType()) / 2);
     for (Value runs : op.getRuns()) {
       run(Unit::Alu, countElements(runs.getType()) / 2);
       run(Unit::Shuffle,

@@ -7,8 +7,8 @@
 #include "Expansion.h"
 #include "Formula/Bound.h"
 #include "Formula/Inline.h"
+#include "Formula/Requirements.h"
 #include "Formula/Stages.h"
-#include "raddle/Package/Attributes.h"
 
 using namespace mlir;
 using namespace raddle;
@@ -28,15 +28,9 @@ void Expander::requireUnder(Attribute count, int64_t limit, const Twine &what) {
   if (auto fixed = dyn_cast<IntegerAttr>(count);
       fixed && fixed.getInt() < limit)
     return;
-  SetVector<Attribute> all;
-  if (auto earlier = func->getAttrOfType<ArrayAttr>(kRequiresAttr))
-    all.insert_range(earlier);
-  all.insert(getDictionaryAttr(
-      {{"condition", makeSize(alg::SizeOperator::AtMost, count, limit - 1)},
-       {"message",
-        getStringAttr("the " + what + " at " + describeLine(getLoc()) +
-                      " must be fewer than " + Twine(limit))}}));
-  func->setAttr(kRequiresAttr, getArrayAttr(all.getArrayRef()));
+  addRequirement(func, makeSize(alg::SizeOperator::AtMost, count, limit - 1),
+                 "the " + what + " at " + describeLine(getLoc()) +
+                     " must be fewer than " + Twine(limit));
 }
 
 bool Expander::reducesAlong(Value value, ValueRange indices) {

@@ -14,6 +14,7 @@ raddle_library(RaddleFormula
   Mask.cpp
   Precision.cpp
   ProgramBuilder.cpp
+  Requirements.cpp
   Rounding.cpp
   Sample.cpp
   ScalarBuilder.cpp

@@ -257,15 +257,17 @@ static Value importSum(FormulaBuilder &b, Value x, Value y) {
   return b.make<arith::AddFOp>(x, y);
 }
 
+static bool isNearest(std::optional<arith::RoundingMode> mode) {
+  return !mode || mode == arith::RoundingMode::to_nearest_even;
+}
+
 static std::optional<Scalar> importConversion(FormulaBuilder &b, Operation *op,
                                               const Scalar &x) {
   Type from = getElementTypeOrSelf(op->getOperand(0));
   Type to = getElementTypeOrSelf(op->getResult(0)), i64 = b.getI64Type();
-  if (auto narrowing = dyn_cast<arith::TruncFOp>(op)) {
-    constexpr auto nearest = arith::RoundingMode::to_nearest_even;
-    if (narrowing.getRoundingmode().value_or(nearest) != nearest)
-      return std::nullopt;
-  }
+  if (auto narrowing = dyn_cast<arith::TruncFOp>(op);
+      narrowing && !isNearest(narrowing.getRoundingmode()))
+    return std::nullopt;
   if (isa<arith::ExtFOp, arith::TruncFOp>(op))
     return from.isF64() || to.isF64() ? convert(b, x.value, to) : x;
   if (isa<arith::SIToFPOp, arith::UIToFPOp>(op)) {
@@ -296,8 +298,7 @@ static std::optional<Scalar> importScaling(FormulaBuilder &b, Operation *op,
       from.isF64() || to.isF64())
     return std::nullopt;
   if (auto narrowing = dyn_cast<arith::ScalingTruncFOp>(op)) {
-    constexpr auto nearest = arith::RoundingMode::to_nearest_even;
-    if (narrowing.getRoundingmode().value_or(nearest) != nearest)
+    if (!isNearest(narrowing.getRoundingmode()))
       return std::nullopt;
     return b.make<arith::DivFOp>(operands[0].value, operands[1].value);
   }

@@ -11,9 +11,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Formula/IntegerRange.h"
+#include "Formula/Requirements.h"
 #include "Formula/Stages.h"
 #include "raddle/Normalize/Passes.h"
-#include "raddle/Package/Attributes.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -177,19 +177,11 @@ private:
     if (fixed && fixed.getInt() % 2 != 0)
       return emitError(b.getLoc(), message);
     if (!fixed)
-      require(makeSize(Equal, makeSize(Remainder, sizes.back(), 2), 0),
-              message);
+      addRequirement(func,
+                     makeSize(Equal, makeSize(Remainder, sizes.back(), 2), 0),
+                     message);
     sizes.back() = makeSize(FloorDiv, sizes.back(), 2);
     return b.getArrayAttr(sizes);
-  }
-
-  void require(Attribute condition, StringRef message) {
-    SetVector<Attribute> all;
-    if (auto earlier = func->getAttrOfType<ArrayAttr>(kRequiresAttr))
-      all.insert_range(earlier);
-    all.insert(b.getDictionaryAttr(
-        {{"condition", condition}, {"message", b.getStringAttr(message)}}));
-    func->setAttr(kRequiresAttr, b.getArrayAttr(all.getArrayRef()));
   }
 
   LogicalResult declare(BlockArgument argument) {

@@ -289,7 +289,8 @@ private:
   /// Whether threads can decode `operand` from codes of 8 bits or fewer.
   bool isPacked(const Node &operand) const {
     if (operand.reduces || kernel.countStored(operand) > 0 ||
-        setting.machine.target->isAmd())
+        setting.machine.target->isAmd() ||
+        !operand.value.getDefiningOp<arith::TruncFOp>())
       return false;
     return llvm::count_if(findInputs(operand.value), [&](Value input) {
              auto read = input.getDefiningOp<alg::ReadOp>();
@@ -297,8 +298,7 @@ private:
                                ? 8 * setting.countBytes(read.getTensor()) /
                                      setting.count(operand.indices)
                                : 0;
-             return (bits == 4 || bits == 8) &&
-                    operand.value.getDefiningOp<arith::TruncFOp>();
+             return bits == 4 || bits == 8;
            }) == 1;
   }
 

@@ -30,8 +30,9 @@ constexpr int64_t lanesInRow = 4;
 /// A thread's codes.
 class Codes : Part<PtxThreads> {
 public:
-  Codes(PtxThreads &threads, PtxTiles &shared, UnpackOp op)
-      : Part(threads), places(op) {
+  Codes(PtxThreads &threads, PtxTiles &shared, UnpackOp op,
+        const CodePlaces &places)
+      : Part(threads), places(places) {
     SharedType type = op.getSource().getType();
     SharedLayout layout = type.getLayout();
     int64_t rowBits = 8 * layout.rowBytes, bits = 8 * type.getElementBytes();
@@ -67,9 +68,6 @@ public:
     }
   }
 
-  bool pairsShareBytes() const { return places.pairsShareBytes(); }
-  bool swapsPairs() const { return places.swapsPairs; }
-
   /// The byte that holds the code of `reg`, alone.
   Value getByte(int64_t reg) {
     if (places.accessBytes == 1)
@@ -98,7 +96,7 @@ private:
                : b.add(ownByte, places.locateRegister(reg) / 8 % 4);
   }
 
-  CodePlaces places;
+  const CodePlaces &places;
   DenseMap<int64_t, Value> words;
   Value ownByte, ownShift;
 };
@@ -107,9 +105,9 @@ class Unpacker : Part<PtxThreads> {
 public:
   Unpacker(PtxThreads &threads, PtxTiles &shared, UnpackOp op)
       : Part(threads), op(op), element(op.getType().getElementType()),
-        layout(getLayout(op.getType())), decoder(op.getDecoder()),
-        codes(threads, shared, op),
-        leavesNibble(decoder.leavesNibble(CodePlaces(op))) {}
+        layout(getLayout(op.getType())), decoder(op.getDecoder()), places(op),
+        codes(threads, shared, op, places),
+        leavesNibble(decoder.leavesNibble(places)) {}
 
   Values run() { return op.getTable() ? takeFromLanes() : decode(); }
 
@@ -122,14 +120,14 @@ private:
         b.bitcast(registers.at(op.getTable()).front(), b.getI32Type());
     Values pairs;
     for (int64_t reg = 0; reg < layout.getNumRegisters(); reg += 2) {
-      bool isByte = codes.pairsShareBytes();
+      bool isByte = places.pairsShareBytes();
       Value both = isByte ? codes.getByte(reg) : codes.gather(reg, reg + 1, 1);
       Values levels;
       // A shuffle looks at five bits only.
       for (Value code : {both, b.apply<arith::ShRUIOp>(both, isByte ? 4 : 8)})
         levels.push_back(
             b.bitcast(threads.readAnyLane(table, code), b.getF32Type()));
-      if (codes.swapsPairs())
+      if (places.swapsPairs)
         std::swap(levels[0], levels[1]);
       size_t number = pairs.size();
       pairs.push_back(finishInF32(levels, pick(offsets, number),
@@ -169,7 +167,7 @@ private:
       if (foldsOffset || decoder.correction != 0)
         pair =
             multiplyAdd(pair, weights, foldsOffset ? own(offsets) : correction);
-      if (codes.swapsPairs())
+      if (places.swapsPairs)
         pair = b.permute(pair, pair, b.i32(0x1032));
       if (!op.getNarrow())
         pair = finishInF32(widen(pair, element), own(offsets), own(scales),
@@ -212,16 +210,13 @@ private:
 
   /// The pair of fp8 from `reg` on. The chip converts them only to f16.
   Value convert(int64_t reg) {
-    Value pair = b.purePtx(
-        formatv("cvt.rn.f16x2.{0}x2 $0, $1;",
-                isa<Float8E5M2Type>(decoder.float8) ? "e5m2" : "e4m3"),
+    Value pair = threads.widenFloat8Pair(
         b.createOrFold<arith::TruncIOp>(b.getI16Type(),
                                         codes.gather(reg, reg + 1, 1)),
-        b.getI32Type());
-    if (element.isF16())
-      return pair;
-    Values halves = widen(pair, b.getF16Type());
-    return round(halves[0], halves[1]);
+        decoder.float8);
+    return element.isF16()
+               ? pair
+               : threads.narrowPair(widen(pair, b.getF16Type()), element);
   }
 
   /// The codes of the pair from `reg` on, each in its carrier.
@@ -232,8 +227,8 @@ private:
                          place(decoder.flip) | encode(decoder.carrier));
     }
     // The copy that is 12 bits up has the high nibble at bit 16.
-    Value both = codes.pairsShareBytes() ? b.mul(codes.getByte(reg), 0x1001)
-                                         : codes.gather(reg, reg + 1, 2);
+    Value both = places.pairsShareBytes() ? b.mul(codes.getByte(reg), 0x1001)
+                                          : codes.gather(reg, reg + 1, 2);
     int64_t mask = ((int64_t{1} << decoder.width) - 1) * twice,
             flip = decoder.flip * twice;
     if (!decoder.splitsCode)
@@ -267,7 +262,7 @@ private:
     auto take = [&](Value entries, int64_t selector) {
       return b.permute(entries, carrier, b.i32(selector));
     };
-    if (!codes.pairsShareBytes()) {
+    if (!places.pairsShareBytes()) {
       Value first = take(findEntries(codes.gather(reg, reg + 1, 1)), 0x5250);
       return {first,
               take(findEntries(codes.gather(reg + 2, reg + 3, 1)), 0x5250)};
@@ -288,13 +283,7 @@ private:
       x = scale ? arith::MulFOp::create(b, x, scale) : x;
       x = addend ? arith::AddFOp::create(b, x, addend) : x;
     }
-    return round(halves[0], halves[1]);
-  }
-
-  Value round(Value low, Value high) {
-    return b.purePtx(formatv("cvt.rn.{0}x2.f32 $0, $1, $2;",
-                             element.isBF16() ? "bf16" : "f16"),
-                     {high, low}, b.getI32Type());
+    return threads.narrowPair(halves, element);
   }
 
   /// For each pair, the value of its run, from the lane that has computed it.
@@ -319,8 +308,10 @@ private:
       Value &word = known[{op.getNarrow() ? number / 2 : number, holder}];
       if (!word)
         word = threads.readAnyLane(
-            op.getNarrow() ? round(values[number & ~1], values[number | 1])
-                           : b.bitcast(values[number], b.getI32Type()),
+            op.getNarrow()
+                ? threads.narrowPair(ArrayRef(values).slice(number & ~1, 2),
+                                     element)
+                : b.bitcast(values[number], b.getI32Type()),
             b.add(b.both(lane, -lanesInRow), holder));
       if (op.getNarrow()) {
         Value half = b.fromWords(word, element)[number % 2];
@@ -336,6 +327,7 @@ private:
   Type element;
   const RegisterLayout &layout;
   Decoder decoder;
+  CodePlaces places;
   Codes codes;
   bool leavesNibble;
 };

@@ -151,10 +151,14 @@ static std::string getPairConversion(StringRef rounding, Type float8) {
       .str();
 }
 
+Value PtxThreads::widenFloat8Pair(Value codes, Type from) {
+  return b.purePtx(getPairConversion("rn.f16x2", from) + " $0, $1;", codes,
+                   b.getI32Type());
+}
+
 Value PtxThreads::widenFloat8(Value code, Type from) {
-  Value bits = arith::ExtUIOp::create(b, b.getI16Type(), code);
-  Value pair = b.purePtx(getPairConversion("rn.f16x2", from) + " $0, $1;", bits,
-                         b.getI32Type());
+  Value pair =
+      widenFloat8Pair(arith::ExtUIOp::create(b, b.getI16Type(), code), from);
   return arith::ExtFOp::create(b, b.getF32Type(),
                                b.split(pair, b.getF16Type()).front());
 }
@@ -187,18 +191,26 @@ void PtxThreads::narrowToFloat8(arith::TruncFOp op) {
   registers[op] = words;
 }
 
+static StringRef getNarrowing(Type half) {
+  return half.isF16() ? "cvt.rn.f16x2.f32 $0, $2, $1;"
+                      : "cvt.rn.bf16x2.f32 $0, $2, $1;";
+}
+
+Value PtxThreads::narrowPair(ArrayRef<Value> singles, Type half) {
+  return b.purePtx(getNarrowing(half), singles, b.getI32Type());
+}
+
 /// LLVM would move a select behind the conversion, and unpack each pair for it.
 void PtxThreads::narrowInPairs(arith::TruncFOp op) {
-  std::string text = getElementTypeOrSelf(op.getType()).isF16()
-                         ? "cvt.rn.f16x2.f32 $0, $2, $1;"
-                         : "cvt.rn.bf16x2.f32 $0, $2, $1;";
+  Type half = getElementTypeOrSelf(op.getType());
   Values wide = registers.getElementsAs(op.getIn(), op.getType()), words;
-  for (size_t first = 0; first < wide.size(); first += 2)
+  for (size_t first = 0; first < wide.size(); first += 2) {
+    ArrayRef pair = ArrayRef(wide).slice(first, 2);
     words.push_back(
         op->hasAttr(anewAttr)
-            ? b.ptx(text, ArrayRef(wide).slice(first, 2), b.getI32Type())
-                  .front()
-            : b.purePtx(text, ArrayRef(wide).slice(first, 2), b.getI32Type()));
+            ? b.ptx(getNarrowing(half), pair, b.getI32Type()).front()
+            : narrowPair(pair, half));
+  }
   registers[op] = words;
 }
 

@@ -53,6 +53,11 @@ public:
   Values loadShared(mlir::Value address, mlir::ValueRange otherwise,
                     mlir::Value valid) override;
 
+  /// Two fp8 in an i16, as two f16 in a word.
+  mlir::Value widenFloat8Pair(mlir::Value codes, mlir::Type from);
+  /// Two f32 as two of `half` in a word, the first in the low bits.
+  mlir::Value narrowPair(llvm::ArrayRef<mlir::Value> singles, mlir::Type half);
+
   PtxBuilder &b;
   int64_t entryRegisters = 0;
   /// A 0 that is known only once earlier kernels are done, or null.

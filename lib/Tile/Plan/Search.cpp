@@ -341,8 +341,8 @@ std::vector<Candidate> TileSearch::run(Value row, double rival) {
   // are tried without one are tried with one too.
   DenseSet<std::pair<Value, Value>> lackPipeline;
   for (auto [place, use] : llvm::enumerate(uses)) {
-    // A role that waits for its own loads needs large tiles to hide them.
     std::pair indices(use.tiling.row, use.tiling.column);
+    // A role that waits for its own loads needs large tiles to hide them.
     bool isUnderrated =
         use.tiling.loop &&
         (lackPipeline.erase(indices) || (!target->copy.isBulk && !triedLoop));
