@@ -11,6 +11,7 @@ from targets import TARGET, uses_tensor_cores
 
 import raddle as rd
 from raddle import bf16, f32, i32, i64
+from raddle.bench.simulated import aligned
 
 on_hopper = pytest.mark.skipif(TARGET != "sm_90a", reason="the figures are Hopper's")
 
@@ -59,7 +60,8 @@ def test_an_append_moves_only_its_tokens(rng):
         typical={"S": 262144, "T": 64},
         in_place=("cache",),
     )
-    cache, new = normal(rng, bf16, 500, 1024), normal(rng, bf16, 64, 1024)
+    # Traffic is counted in sectors, so it depends on where an array starts.
+    cache, new = (aligned(normal(rng, bf16, rows, 1024)) for rows in (500, 64))
     slot = np.int32([-1, 500, *rng.permutation(500)[:62]])
     expected = cache.copy()
     expected[slot[2:]] = new[2:]
